@@ -1,0 +1,206 @@
+"""What Settlement needs from a payment provider, a mail relay and a model.
+
+An adapter's one duty is to be honest about what it knows. Every failure is one of the four
+errors below, and the difference between them decides whether money may move again.
+"""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Literal, Protocol
+
+
+class ProviderError(Exception):
+    """The message names the service and the cause, and holds no secret and no NUL."""
+
+
+class Unavailable(ProviderError):
+    """This request was certainly not acted on (no connection, 429, SMTP 4xx). Try later."""
+
+
+class Misconfigured(ProviderError):
+    """This request was not acted on, and none will be until a key or an address is fixed."""
+
+
+class Refused(ProviderError):
+    """The receiver understood this request and definitely will not carry it out."""
+
+    def __init__(self, message: str, code: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class NoAnswer(ProviderError):
+    """The receiver may or may not have acted: a timeout, a dropped connection, a 409, a 5xx.
+
+    `key_spent` says that it saved this failure under the key, so a resend can only replay it.
+    """
+
+    def __init__(self, message: str, *, key_spent: bool = False) -> None:
+        super().__init__(message)
+        self.key_spent = key_spent
+
+
+# Payments
+
+AMOUNT_TOO_SMALL = "amount_too_small"
+"""The `Refused.code` for a payment under the provider's minimum."""
+
+PaymentStatus = Literal["open", "processing", "succeeded", "declined", "cancelled", "unrecognised"]
+RefundStatus = Literal["pending", "succeeded", "failed"]
+
+
+@dataclass(frozen=True)
+class Decline:
+    code: str
+    message: str
+    retryable: bool
+    """False when trying the same payment method again is pointless or forbidden."""
+
+
+@dataclass(frozen=True)
+class Payment:
+    """One intent to collect an amount. It can be tried many times and succeeds at most once."""
+
+    id: str
+    status: PaymentStatus
+    amount_minor: int
+    currency: str
+    """The ISO code, in upper case."""
+    created_at: datetime
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    last_try: str | None = None
+    """Changes each time a payment method is tried, which tells a new decline from an old one."""
+    decline: Decline | None = None
+    """Set exactly when the status is `declined`."""
+    replayed: bool = False
+
+
+@dataclass(frozen=True)
+class Refund:
+    id: str
+    payment_id: str
+    status: RefundStatus
+    amount_minor: int
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    failure: str = ""
+    replayed: bool = False
+
+
+@dataclass(frozen=True)
+class Dispute:
+    id: str
+    payment_id: str
+    amount_minor: int
+    reason: str
+    status: str
+
+
+class Payments(Protocol):
+    """Writes take an idempotency key. Lists are consistent, newest first, and read every page."""
+
+    @property
+    def live(self) -> bool:
+        """Whether real money moves."""
+
+    @property
+    def key_lifetime(self) -> timedelta:
+        """How long after its first use a key is sure to be honoured."""
+
+    async def check(self) -> None:
+        """Raise unless the provider answers and accepts our credentials."""
+
+    async def default_method(self, customer: str) -> str | None: ...
+
+    async def create(
+        self,
+        key: str,
+        *,
+        customer: str,
+        amount_minor: int,
+        currency: str,
+        description: str,
+        metadata: Mapping[str, str],
+    ) -> Payment:
+        """Prepare a payment. This must move no money."""
+
+    async def confirm(
+        self, key: str, payment_id: str, *, method: str, mandate: str | None
+    ) -> Payment:
+        """Try to collect. A decline is a value, and so is a payment that had already ended."""
+
+    async def cancel(self, key: str, payment_id: str) -> Payment:
+        """Cancel if that is still possible, and return the payment as it now stands."""
+
+    async def fetch(self, payment_id: str) -> Payment: ...
+
+    async def refund(
+        self, key: str, payment_id: str, *, amount_minor: int, metadata: Mapping[str, str]
+    ) -> Refund: ...
+
+    def payments(self, *, since: datetime, customer: str | None = None) -> AsyncIterator[Payment]:
+        """Every payment created since then, whoever made it."""
+
+    def refunds(
+        self, *, payment_id: str | None = None, since: datetime | None = None
+    ) -> AsyncIterator[Refund]: ...
+
+    def disputes(self, *, since: datetime) -> AsyncIterator[Dispute]: ...
+
+    async def close(self) -> None: ...
+
+
+class Throttle(Protocol):
+    """Paces an adapter's requests. An endpoint is a short fixed name, such as `confirm`."""
+
+    async def wait(self, endpoint: str) -> None:
+        """Return when the next request may go. May raise `Unavailable`."""
+
+    async def slow_down(self, endpoint: str) -> None:
+        """The provider refused a request for coming too fast."""
+
+
+# Mail
+
+
+class Envelope(Protocol):
+    async def send(self, key: str, message: bytes) -> str:
+        """Hand the message over and return the relay's reply. This cannot be taken back."""
+
+
+class Mailer(Protocol):
+    @property
+    def key_lifetime(self) -> timedelta | None:
+        """How long the relay drops repeats of a key. None if it doesn't."""
+
+    async def check(self) -> None:
+        """Raise unless the relay answers and accepts our credentials."""
+
+    def envelope(self, sender: str, recipient: str) -> AbstractAsyncContextManager[Envelope]:
+        """Do everything that is safe to repeat: connect, sign in, name sender and recipient.
+
+        Entering never raises `NoAnswer`, and leaving never raises.
+        """
+
+    async def close(self) -> None: ...
+
+
+# The model
+
+
+class Model(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    async def check(self) -> None:
+        """Raise `Unavailable` in an outage and `Misconfigured` for a bad key. Costs nothing."""
+
+    async def answer(self, instructions: str, text: str, schema: Mapping[str, object]) -> object:
+        """Make exactly one request, and return the JSON value that the model gave.
+
+        Prose, a refusal or a cut-off answer is `Refused`; a timeout is `NoAnswer`; no
+        connection, 429 and 5xx are `Unavailable`. The caller validates the value.
+        """
+
+    async def close(self) -> None: ...

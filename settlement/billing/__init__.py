@@ -1,0 +1,1 @@
+"""Money, periods, pricing, tax and approval policy. No I/O."""

@@ -1,0 +1,86 @@
+"""A priced bill, and the documents that are issued from one."""
+
+from datetime import date
+from decimal import Decimal
+from typing import Literal
+
+from settlement.billing.parties import Customer, Seller
+from settlement.billing.values import Value
+from settlement.errors import SettlementError
+
+
+class Unbillable(SettlementError):
+    """These inputs have no right amount. The message says what to change."""
+
+
+class Line(Value):
+    kind: Literal["fee", "waiver", "usage", "minimum", "late_usage", "discount", "credit"]
+    description: str
+    quantity: Decimal
+    unit_price: Decimal | None
+    """In major units. None where no single price applies, as with graduated tiers."""
+    amount_minor: int
+    working: str = ""
+    """The arithmetic, in words that a customer can check: `29.00 × 17/31 days`."""
+
+
+class TaxLine(Value):
+    name: str
+    percent: Decimal
+    amount_minor: int
+
+
+class Draft(Value):
+    currency: str
+    lines: tuple[Line, ...]
+    discounts: tuple[Line, ...] = ()
+    """Their amounts are positive, and come off the subtotal."""
+    taxes: tuple[TaxLine, ...] = ()
+    tax_note: str = ""
+    """Why no tax is due, where the law wants that printed."""
+    warnings: tuple[str, ...] = ()
+    """For the operator: usage that nothing prices, a metered plan with no usage."""
+
+    @property
+    def subtotal_minor(self) -> int:
+        return sum(line.amount_minor for line in self.lines)
+
+    @property
+    def discount_minor(self) -> int:
+        return sum(line.amount_minor for line in self.discounts)
+
+    @property
+    def net_minor(self) -> int:
+        return self.subtotal_minor - self.discount_minor
+
+    @property
+    def tax_minor(self) -> int:
+        return sum(tax.amount_minor for tax in self.taxes)
+
+    @property
+    def total_minor(self) -> int:
+        return self.net_minor + self.tax_minor
+
+
+class Document(Value):
+    """An invoice or a credit note, as issued. A credit note's amounts are positive."""
+
+    kind: Literal["invoice", "credit_note"]
+    number: str
+    issued_on: date
+    account: str
+    period: str
+    seller: Seller
+    customer: Customer
+    draft: Draft
+    balance_minor: int = 0
+    """Applied after tax: positive if carried from earlier invoices, negative for credit."""
+    carried_forward: bool = False
+    """The amount due is too small to collect, and joins the next collection."""
+    corrects: str | None = None
+    corrects_issued_on: date | None = None
+    reason: str = ""
+
+    @property
+    def due_minor(self) -> int:
+        return self.draft.total_minor + self.balance_minor

@@ -1,0 +1,65 @@
+"""Exact money. Amounts are integers of a currency's minor unit; rates are decimals."""
+
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
+
+from settlement.errors import SettlementError
+
+MAXIMUM_CHARGE_MINOR = 99_999_999
+
+
+@dataclass(frozen=True)
+class Currency:
+    places: int
+    minimum_charge_minor: int
+
+
+# An explicit table, because Stripe's exponents differ from ISO's for some currencies (ISK, UGX).
+CURRENCIES = {
+    "AUD": Currency(2, 50),
+    "CAD": Currency(2, 50),
+    "CHF": Currency(2, 50),
+    "EUR": Currency(2, 50),
+    "GBP": Currency(2, 30),
+    "INR": Currency(2, 50),
+    "JPY": Currency(0, 50),
+    "NZD": Currency(2, 50),
+    "SGD": Currency(2, 50),
+    "USD": Currency(2, 50),
+}
+
+
+def round_half_up(value: Fraction) -> int:
+    """Halves go away from zero, so a negative line mirrors its positive twin."""
+    whole = int(abs(value) + Fraction(1, 2))
+    return whole if value >= 0 else -whole
+
+
+def to_minor(major: Decimal | Fraction, currency: str) -> int:
+    return round_half_up(Fraction(major) * 10 ** CURRENCIES[currency].places)
+
+
+def plain(amount_minor: int, currency: str) -> str:
+    """`43.20`: the form for JSON and CSV."""
+    return f"{Decimal(f'{amount_minor}e-{CURRENCIES[currency].places}'):f}"
+
+
+def spoken(amount_minor: int, currency: str) -> str:
+    """`GBP 1,440.00`: the form for messages."""
+    return f"{currency} {Decimal(plain(amount_minor, currency)):,f}"
+
+
+def parse_amount(text: str, currency: str) -> int:
+    """A positive amount that a person typed, which is never rounded."""
+    places = CURRENCIES[currency].places
+    try:
+        major = Decimal(text)
+        if 0 < major < 10**12 and major == round(major, places):
+            return to_minor(major, currency)
+    except InvalidOperation:
+        pass
+    raise SettlementError(
+        f"{text!r} is not an amount of {currency}. Give a positive number with at most "
+        f"{places} decimal places, like {plain(1000, currency)}."
+    )

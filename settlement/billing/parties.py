@@ -1,0 +1,41 @@
+"""Who sells and who buys."""
+
+from decimal import Decimal
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from settlement.billing.values import Percent, Value, Zone
+
+
+class TaxRule(Value):
+    scheme: Literal["vat", "gst", "flat"]
+    percent: Percent = Decimal(0)
+    sac: str | None = None
+    lut: str | None = None
+
+
+class Seller(Value):
+    name: str
+    address: str
+    country: str
+    state: str | None = None
+    timezone: Zone
+    email: str
+    tax_id: str | None = None
+    tax: TaxRule
+    invoice_prefix: str
+    invoice_pattern: str | None = None
+    credit_note_pattern: str | None = None
+    first_invoice_number: PositiveInt = 1
+    stripe_key_env: str = "STRIPE_API_KEY"
+    region: str | None = None
+
+
+class Customer(Value):
+    name: str
+    email: str
+    address: str
+    country: str
+    state: str | None = None
+    tax_id: str | None = None

@@ -1,0 +1,1 @@
+"""Postgres: tables, queries, the fenced checkpointer and the local server."""
