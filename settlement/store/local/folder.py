@@ -1,0 +1,110 @@
+"""What is kept in a workspace's `.settlement` folder.
+
+The data never lives anywhere else, so it is moved, copied and deleted with the workspace.
+"""
+
+import hashlib
+import os
+import secrets
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from settlement.errors import SettlementError
+from settlement.store.local.accounts import is_root
+from settlement.store.local.files import FileLock, explaining_disk_errors, flush, rename_durably
+
+
+class Folder:
+    def __init__(self, workspace: Path) -> None:
+        self.workspace = workspace.resolve()
+        self.path = self.workspace / ".settlement"
+        self.data = self.path / "postgres"
+        self.unfinished_data = self.path / "postgres.unfinished"
+        self.finished_data = self.path / "postgres.finished"
+        self.log = self.path / "postgres.log"
+        self.last_seen_at = self.path / "last-seen-at"
+        # Shared by every process that uses the server.
+        self.users_lock = self.path / "users.lock"
+        # Held by the one process that is starting or restarting it.
+        self.control_lock = self.path / "control.lock"
+        # Held by Postgres's own processes.
+        self.server_lock = self.path / "server.lock"
+
+    def explaining_errors(self) -> AbstractContextManager[None]:
+        return explaining_disk_errors(
+            f"Cannot use the local database in {self.path}",
+            "It needs a writable disk with free space, and the user who created it. "
+            "Put that right, or set SETTLEMENT_DATABASE_URL.",
+        )
+
+    def create(self) -> None:
+        if sys.platform == "win32":
+            raise SettlementError(
+                "The local database does not run on Windows. "
+                "Set SETTLEMENT_DATABASE_URL to a Postgres server, or use WSL."
+            )
+        if is_root() and not Path("/proc/self/fd").is_dir():
+            raise SettlementError(
+                "Root can run the local database only on Linux, with /proc mounted. "
+                "Run as an ordinary user, or set SETTLEMENT_DATABASE_URL."
+            )
+        self.workspace.mkdir(parents=True, exist_ok=True)
+        self.path.mkdir(mode=0o700, exist_ok=True)
+        if not (ignore := self.path / ".gitignore").exists():
+            ignore.write_text("*\n")
+
+    def has_had_data(self) -> bool:
+        return any(path.exists() for path in (self.finished_data, self.data, self.last_seen_at))
+
+    def data_major(self) -> int:
+        try:
+            return int((self.data / "PG_VERSION").read_text())
+        except (FileNotFoundError, ValueError):
+            raise SettlementError(
+                f"The billing ledger in {self.data} is missing or damaged, and an empty one could "
+                "charge customers again. Put the folder back or restore a backup. If nothing real "
+                f"was ever billed here, delete {self.path} to begin again."
+            ) from None
+
+    def socket_directory(self) -> Path:
+        """A short path, the same for every user of this folder and different for any other.
+
+        The inode tells a copy from its original and survives a move. The random token tells a
+        new workspace from a deleted one whose inode it was given, and makes the name unguessable.
+        """
+        with FileLock(self.path / "socket-token") as token:
+            token.take()
+            if not token.path.stat().st_size:
+                token.path.write_text(secrets.token_hex(16))
+            status = token.path.stat()
+            identity = f"{token.path.read_text()} {status.st_dev} {status.st_ino}"
+        # Not TMPDIR, which differs between a shell and cron and may be too long for a socket.
+        return Path("/tmp", f"settlement-{hashlib.sha256(identity.encode()).hexdigest()[:20]}")
+
+    def put_finished_data_in_place(self) -> Path | None:
+        """Swap in new data, and return where the old went. After a kill, the next start does it."""
+        if not self.finished_data.exists():
+            return None
+        replaced = None
+        if self.data.exists():
+            replaced = self.path / f"replaced-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}"
+            rename_durably(self.data, replaced)
+        rename_durably(self.finished_data, self.data)
+        flush(self.workspace)
+        return replaced
+
+    def note_whereabouts(self, say: Callable[[str], None]) -> None:
+        """Remember where the workspace is, and speak up once if it was last used elsewhere."""
+        here = os.fsencode(self.workspace)
+        before = self.last_seen_at.read_bytes() if self.last_seen_at.exists() else b""
+        if before == here:
+            return
+        if before:
+            say(
+                f"This workspace and its ledger were moved or copied from {os.fsdecode(before)}. "
+                "If it is a copy, bill from only one of the two: neither sees the other's charges."
+            )
+        self.last_seen_at.write_bytes(here)
