@@ -1,0 +1,1 @@
+"""What customers and accountants receive: PDFs, mail and registers. No database access."""

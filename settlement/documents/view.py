@@ -1,0 +1,210 @@
+"""A document in words: all that templates are given, so that none of them does arithmetic."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+from settlement.billing.drafts import Document, Line
+from settlement.billing.india import gst_state_number, state_name
+from settlement.billing.parties import Customer, Seller
+from settlement.billing.periods import Period
+from settlement.documents import figures
+from settlement.documents.text import lines_of, one_line
+
+TAX_ID_LABELS = {"vat": "VAT number", "gst": "GSTIN", "flat": "Tax ID"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    label: str
+    value: str
+    strong: bool = False
+
+
+@dataclass(frozen=True)
+class PartyView:
+    name: str
+    address: tuple[str, ...]
+    email: str
+    tax_id: str
+    """With its label: `GSTIN 29AAACE0001A1ZP`."""
+
+
+@dataclass(frozen=True)
+class LineView:
+    description: str
+    working: str
+    quantity: str
+    unit_price: str
+    amount: str
+
+
+@dataclass(frozen=True)
+class View:
+    kind: str
+    title: str
+    number: str
+    issued_on: str
+    period: str
+    account: str
+    corrects: str
+    reason: str
+    seller: PartyView
+    customer: PartyView
+    facts: tuple[Entry, ...]
+    lines: tuple[LineView, ...]
+    tax_name: str
+    tax_rate: str
+    """One rate covers every line. Empty where the seller charges no tax at all."""
+    sac: str
+    totals: tuple[Entry, ...]
+    outcome: Entry
+    """The last figure: what is due, credited or carried forward."""
+    settled_by: str
+    """`payment`, `credit`, `carrying` or `nothing`."""
+    notes: tuple[str, ...]
+
+
+def view_of(document: Document) -> View:
+    seller, draft = document.seller, document.draft
+    rate = sum((tax.percent for tax in draft.taxes), Decimal(0))
+    return View(
+        kind=document.kind,
+        title=_title(document),
+        number=one_line(document.number),
+        issued_on=figures.day(document.issued_on),
+        period=Period.parse(document.period).name,
+        account=one_line(document.account),
+        corrects=one_line(document.corrects or ""),
+        reason=one_line(document.reason),
+        seller=_party(seller, seller),
+        customer=_party(document.customer, seller),
+        facts=_facts(document),
+        lines=tuple(_line(line, draft.currency) for line in draft.lines),
+        tax_name="Tax" if seller.tax.scheme == "flat" else seller.tax.scheme.upper(),
+        tax_rate=figures.percent(rate) if rate or seller.tax.scheme != "flat" else "",
+        sac=one_line(seller.tax.sac or ""),
+        totals=_totals(document),
+        outcome=_outcome(document),
+        settled_by=_settled_by(document),
+        notes=_notes(document),
+    )
+
+
+def place_of_supply(document: Document) -> str:
+    """Under GST, the customer's state and its number. Otherwise the customer's country."""
+    customer = document.customer
+    if document.seller.tax.scheme == "gst" and customer.country == "IN" and customer.state:
+        return _indian_state(customer.state)
+    return _country(customer.country)
+
+
+def _indian_state(code: str) -> str:
+    return f"{state_name(code)} ({gst_state_number(code)})"
+
+
+def _country(code: str) -> str:
+    name: str = figures.BRITISH.territories.get(code, one_line(code))
+    return name
+
+
+def _title(document: Document) -> str:
+    if document.kind == "credit_note":
+        return "Credit note"
+    return "Tax invoice" if document.seller.tax.scheme == "gst" else "Invoice"
+
+
+def _party(party: Seller | Customer, seller: Seller) -> PartyView:
+    address = lines_of(party.address)
+    place = [_country(party.country)]
+    if party.state:
+        under_gst = seller.tax.scheme == "gst" and party.country == "IN"
+        place.insert(0, _indian_state(party.state) if under_gst else one_line(party.state))
+    written = {part.strip().casefold() for line in address for part in line.split(",")}
+    unwritten = ", ".join(part for part in place if part.casefold() not in written)
+    label = TAX_ID_LABELS[seller.tax.scheme] if party.country == seller.country else "Tax ID"
+    return PartyView(
+        name=one_line(party.name),
+        address=address + lines_of(unwritten),
+        email=one_line(party.email),
+        tax_id=f"{label} {one_line(party.tax_id)}" if party.tax_id else "",
+    )
+
+
+def _facts(document: Document) -> tuple[Entry, ...]:
+    tax, issued_on = document.seller.tax, figures.day(document.issued_on)
+    facts = {"Date of issue": issued_on}
+    if tax.scheme == "vat" and document.kind == "invoice":
+        facts["Tax point"] = issued_on
+    if document.corrects:
+        facts["Corrects invoice"] = document.corrects
+    if document.corrects_issued_on:
+        facts["Invoice date"] = figures.day(document.corrects_issued_on)
+    facts["Billing period"] = Period.parse(document.period).name
+    facts["Account"] = document.account
+    if tax.scheme == "gst":
+        facts["Place of supply"] = place_of_supply(document)
+        facts["Reverse charge"] = "No"
+        if tax.lut and document.customer.country != "IN":
+            facts["LUT"] = tax.lut
+    facts["Currency"] = document.draft.currency
+    return tuple(Entry(label, one_line(value)) for label, value in facts.items())
+
+
+def _line(line: Line, currency: str) -> LineView:
+    return LineView(
+        description=one_line(line.description),
+        working=one_line(line.working),
+        quantity=figures.quantity(line.quantity, currency),
+        unit_price="" if line.unit_price is None else figures.price(line.unit_price, currency),
+        amount=figures.money(line.amount_minor, currency),
+    )
+
+
+def _totals(document: Document) -> tuple[Entry, ...]:
+    draft = document.draft
+
+    def entry(label: str, amount_minor: int, strong: bool = False) -> Entry:
+        return Entry(one_line(label), figures.money(amount_minor, draft.currency), strong)
+
+    totals = [entry("Subtotal", draft.subtotal_minor)] if draft.discounts else []
+    totals += [entry(line.description, -line.amount_minor) for line in draft.discounts]
+    scheme = document.seller.tax.scheme
+    totals.append(entry("Taxable value" if scheme == "gst" else "Net total", draft.net_minor))
+    for tax in draft.taxes:
+        totals.append(entry(f"{tax.name} at {figures.percent(tax.percent)}", tax.amount_minor))
+    if not draft.taxes and scheme != "flat":
+        totals.append(entry("IGST" if scheme == "gst" else "VAT", 0))
+    if document.kind == "invoice":
+        totals.append(entry("Total", draft.total_minor, strong=True))
+        if document.balance_minor:
+            label = "Brought forward" if document.balance_minor > 0 else "Credit applied"
+            totals.append(entry(label, document.balance_minor))
+    return tuple(totals)
+
+
+def _outcome(document: Document) -> Entry:
+    if document.kind == "credit_note":
+        label, amount_minor = "Total credited", document.draft.total_minor
+    elif document.due_minor < 0:
+        label, amount_minor = "Credit to your account", -document.due_minor
+    else:
+        label = "Carried forward" if document.carried_forward else "Amount due"
+        amount_minor = document.due_minor
+    return Entry(label, figures.money(amount_minor, document.draft.currency), strong=True)
+
+
+def _settled_by(document: Document) -> str:
+    if document.due_minor > 0:
+        return "carrying" if document.carried_forward else "payment"
+    return "credit" if document.draft.total_minor > 0 else "nothing"
+
+
+def _notes(document: Document) -> tuple[str, ...]:
+    notes = [document.draft.tax_note]
+    if document.reason:
+        notes.append(f"Reason: {document.reason}")
+    if document.kind == "invoice" and document.balance_minor > 0:
+        notes.append("The amount brought forward was invoiced earlier and is not taxed again.")
+    if _settled_by(document) == "carrying":
+        notes.append("This amount is too small to collect, so it joins your next payment.")
+    return tuple(filter(None, map(one_line, notes)))
