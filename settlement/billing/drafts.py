@@ -2,8 +2,9 @@
 
 from datetime import date
 from decimal import Decimal
-from typing import Literal
+from typing import Literal, Self
 
+from settlement.billing.money import plain
 from settlement.billing.parties import Customer, Seller
 from settlement.billing.values import Value
 from settlement.errors import SettlementError
@@ -13,8 +14,11 @@ class Unbillable(SettlementError):
     """These inputs have no right amount. The message says what to change."""
 
 
+LineKind = Literal["fee", "waiver", "usage", "minimum", "late_usage", "discount", "credit"]
+
+
 class Line(Value):
-    kind: Literal["fee", "waiver", "usage", "minimum", "late_usage", "discount", "credit"]
+    kind: LineKind
     description: str
     quantity: Decimal
     unit_price: Decimal | None
@@ -22,6 +26,22 @@ class Line(Value):
     amount_minor: int
     working: str = ""
     """The arithmetic, in words that a customer can check: `29.00 × 17/31 days`."""
+    meter: str | None = None
+    """Set on usage lines."""
+
+    @classmethod
+    def single(
+        cls, kind: LineKind, description: str, amount_minor: int, currency: str, working: str = ""
+    ) -> Self:
+        """One of something, priced at its whole amount."""
+        return cls(
+            kind=kind,
+            description=description,
+            quantity=Decimal(1),
+            unit_price=Decimal(plain(amount_minor, currency)),
+            amount_minor=amount_minor,
+            working=working,
+        )
 
 
 class TaxLine(Value):

@@ -1,9 +1,11 @@
 """Everything that a bill's amount depends on. A run freezes this before it prices anything."""
 
+import re
 from datetime import date
 from decimal import Decimal
 from typing import Literal
 
+from settlement.billing.drafts import Unbillable
 from settlement.billing.parties import Customer, Seller
 from settlement.billing.periods import Period
 from settlement.billing.plans import Plan
@@ -42,6 +44,29 @@ class Adjustment(Value):
     """Printed on the invoice."""
     quote: str = ""
     """The words of the note that it was read from. Never shown to the customer."""
+
+    def covers(self, day: date) -> bool:
+        """A missing date leaves that end open."""
+        return (self.first_day or day) <= day <= (self.last_day or day)
+
+    def overlaps(self, month: Period) -> bool:
+        first, last = self.first_day or date.min, self.last_day or date.max
+        return first <= month.last_day and last >= month.first_day
+
+    @property
+    def number(self) -> Decimal:
+        # Stricter than Decimal, which also takes NaN, 1e999999 and a minus sign.
+        if not re.fullmatch(r"[0-9]{1,18}(\.[0-9]{1,18})?", self.value or ""):
+            raise Unbillable(
+                f"{self.kind} has the value {(self.value or '')[:40]!r}, which is not a number. "
+                "Give digits only, like 10 or 12.50."
+            )
+        return Decimal(self.value or "")
+
+    @property
+    def ends_on(self) -> date | None:
+        """The last day billed under `end_subscription`, whose one date may be in either field."""
+        return self.last_day or self.first_day
 
 
 class LateUsage(Value):
