@@ -1,0 +1,71 @@
+"""The shapes of the model's answers. Nothing in one is trusted until it has been through here."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from datetime import date
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool
+
+from settlement.billing.inputs import AdjustmentKind
+
+MOST_CHARACTERS = 20_000
+"""Of notes for one bill, or of one support message."""
+
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+_TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--")
+
+
+def clean(text: str) -> str:
+    """One line that Postgres can store and that cannot steer a terminal."""
+    return _UNSAFE.sub("", " ".join(text.split())).strip()
+
+
+def is_quoted(quote: str, sources: Iterable[str]) -> bool:
+    """Whole words must match. Case, spacing and the style of quotation marks need not."""
+
+    def fold(text: str) -> str:
+        return unicodedata.normalize("NFKC", clean(text)).translate(_TYPOGRAPHY).casefold()
+
+    words = fold(quote).strip(" .,\"'")
+    pattern = re.compile(rf"(?<!\w){re.escape(words)}(?!\w)")
+    return any(map(str.isalnum, words)) and any(pattern.search(fold(text)) for text in sources)
+
+
+def _calendar_day(value: object) -> date:
+    # Pydantic alone would read a number as seconds since 1970.
+    if not isinstance(value, str):
+        raise ValueError("a date must be text")
+    return date.fromisoformat(value)
+
+
+Text = Annotated[str, Field(max_length=MOST_CHARACTERS), AfterValidator(clean)]
+Word = Annotated[str, Field(max_length=100), AfterValidator(clean)]
+Day = Annotated[date, BeforeValidator(_calendar_day)]
+
+
+class Answer(BaseModel):
+    # A field that we did not ask for may qualify the ones that we did.
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class ProposedAdjustment(Answer):
+    kind: AdjustmentKind
+    value: Word | None = None
+    first_day: Day | None = None
+    last_day: Day | None = None
+    quote: Text
+
+
+class NotesAnswer(Answer):
+    adjustments: list[object]
+    """Each is checked by itself, so that one bad proposal does not hide the rest."""
+    unclear: StrictBool
+
+
+class RefundAnswer(Answer):
+    amount: Word | None
+    reason: Text
+    quote: Text
+    unclear: StrictBool
