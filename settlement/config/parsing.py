@@ -1,0 +1,87 @@
+"""From the text of `settlement.toml` to settings, or to an error that names the key."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from settlement.billing.parties import check_seller
+from settlement.config.settings import Settings
+from settlement.errors import SettlementError
+
+
+def parse_settings(text: str, file_name: str) -> Settings:
+    try:
+        settings = Settings.model_validate(tomllib.loads(text, parse_float=Decimal))
+        problems = list(_seller_problems(settings))
+    except tomllib.TOMLDecodeError as error:
+        raise SettlementError(f"{file_name} is not valid TOML: {error}.") from None
+    except ValidationError as error:
+        problems = [_describe(problem) for problem in error.errors()]
+    if problems:
+        raise SettlementError("\n".join(f"{file_name}: {problem}" for problem in problems[:10]))
+    return settings
+
+
+def _seller_problems(settings: Settings) -> Iterator[str]:
+    prefixes: dict[str, str] = {}
+    for name, seller in settings.sellers.items():
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
+            yield f"sellers.{name}: name a seller with up to 40 letters, digits, - and _"
+        try:
+            check_seller(seller)
+        except ValueError as error:
+            yield f"sellers.{name}.{error}"
+        if seller.region not in (None, settings.region):
+            yield (
+                f"sellers.{name}.region: this seller bills only from {seller.region!r}, and this "
+                f"is {settings.region!r}; move it to that region's config"
+            )
+        if (other := prefixes.setdefault(seller.invoice_prefix, name)) != name:
+            yield f"sellers.{name}.invoice_prefix: sellers.{other} uses it too; choose another"
+
+
+def _describe(problem: ErrorDetails) -> str:
+    place = "".join(
+        f"[{part + 1}]" if isinstance(part, int) else f".{part}"
+        for part in problem["loc"]
+        if part != "[key]"
+    ).lstrip(".")
+    match problem["type"]:
+        case "missing":
+            return f"{place} is missing; add it"
+        case "union_tag_not_found":
+            return f"{place}.model is missing; add it"
+        case "extra_forbidden":
+            known = _keys_beside(problem["loc"])
+            nearest = difflib.get_close_matches(str(problem["loc"][-1]), known, n=1, cutoff=0.5)
+            hint = f"did you mean {nearest[0]}?" if nearest else f"use {', '.join(known)}"
+            return f"{place} is not a setting; {hint}"
+        case "value_error":
+            return f"{place}: {problem['msg'].removeprefix('Value error, ')}"
+    given = problem["input"]
+    shown = f", not {str(given)[:60]!r}" if isinstance(given, str | int | Decimal) else ""
+    return f"{place}: {problem['msg'].replace('Input should', 'should')}{shown}"
+
+
+def _keys_beside(place: tuple[int | str, ...]) -> list[str]:
+    models: list[type[BaseModel]] = [Settings]
+    for part in place[:-1]:
+        fields = [model.model_fields[part] for model in models if part in model.model_fields]
+        # Parts that are a user's own names, such as a plan's, leave the models as they are.
+        models = [inner for field in fields for inner in _models_in(field.annotation)] or models
+    return sorted({key for model in models for key in model.model_fields})
+
+
+def _models_in(annotation: object) -> Iterator[type[BaseModel]]:
+    if not get_args(annotation) and isinstance(annotation, type):
+        if issubclass(annotation, BaseModel):
+            yield annotation
+    else:
+        for argument in get_args(annotation):
+            yield from _models_in(argument)

@@ -1,0 +1,89 @@
+"""Everything that `settlement.toml` can say, with its default."""
+
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import Field, NonNegativeInt
+
+from settlement.billing.approval import ApprovalPolicy, Limits
+from settlement.billing.parties import Seller
+from settlement.billing.plans import Plan
+from settlement.billing.values import Value
+
+Seconds = Annotated[float, Field(gt=0, le=3600)]
+Days = Annotated[float, Field(ge=0, le=36500)]
+Count = Annotated[NonNegativeInt, Field(le=10**9)]
+Region = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,39}$")]
+
+
+class WorkerSettings(Value):
+    concurrency: Annotated[int, Field(ge=1, le=1000)] = 32
+    connections: Annotated[int, Field(ge=1, le=100)] = 10
+    lease_seconds: Annotated[Seconds, Field(ge=0.5)] = 30
+    patience_seconds: Annotated[float, Field(ge=0)] = 20
+    """How long `run` keeps trying through an outage before it leaves the rest for later."""
+
+
+class StripeSettings(Value):
+    requests_per_second: Annotated[float, Field(ge=0.1)] | None = None
+    timeout_seconds: Seconds = 20
+
+
+class PaymentSettings(Value):
+    retry_days: Annotated[tuple[Days, ...], Field(max_length=10)] = (3, 5, 7)
+    poll_minutes: Annotated[float, Field(ge=0.01, le=10080)] = 60
+
+
+class ReceiptSettings(Value):
+    attach_pdf: bool = True
+    idempotency_header: Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9-]*$")] | None = None
+    timeout_seconds: Seconds = 20
+
+
+class ModelSettings(Value):
+    region: Region | None = None
+    allow_other_region: bool = False
+    timeout_seconds: Seconds = 60
+
+
+class BudgetSettings(Value):
+    model_calls_per_bill: Count = 3
+    model_calls_per_month: Count = 10_000
+    steps_per_thread: Count = 500
+    entries_per_thread: Count = 100
+    deadline_days: Days = 90
+    charged_per_month: Limits = Field(default={})
+
+
+class DatabaseSettings(Value):
+    allow_plaintext: bool = False
+
+
+class RetentionSettings(Value):
+    checkpoint_days: Days = 30
+    note_days: Days = 400
+
+
+class PreviewSettings(Value):
+    swing_percent: Annotated[Decimal, Field(ge=0)] = Decimal(50)
+
+
+class TelemetrySettings(Value):
+    langsmith: bool = False
+
+
+class Settings(Value):
+    region: Region
+    sellers: Annotated[dict[str, Seller], Field(min_length=1)]
+    plans: dict[str, Plan] = Field(default={})
+    approval: ApprovalPolicy = ApprovalPolicy()
+    worker: WorkerSettings = WorkerSettings()
+    stripe: StripeSettings = StripeSettings()
+    payments: PaymentSettings = PaymentSettings()
+    receipts: ReceiptSettings = ReceiptSettings()
+    model: ModelSettings = ModelSettings()
+    budgets: BudgetSettings = BudgetSettings()
+    database: DatabaseSettings = DatabaseSettings()
+    retention: RetentionSettings = RetentionSettings()
+    preview: PreviewSettings = PreviewSettings()
+    telemetry: TelemetrySettings = TelemetrySettings()

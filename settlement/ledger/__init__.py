@@ -1,0 +1,4 @@
+"""The exactly-once machinery: leases, effects, grants, budgets and the saga.
+
+Nothing here knows about billing or LangGraph, so this folder can be lifted into another agent.
+"""

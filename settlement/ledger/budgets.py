@@ -1,0 +1,64 @@
+"""Bounds that stay spent. Each is a total in a row, raised before the spending it pays for."""
+
+from settlement.ledger.leases import Claim, Fenced
+from settlement.ledger.pauses import Hold
+from settlement.ledger.sql import Sql
+
+
+class BudgetSpent(Hold):
+    """`name` is the setting that bounds it."""
+
+    def __init__(self, name: str, cap: object) -> None:
+        super().__init__("budget", f"The budget {name} ({cap}) is used up.")
+
+
+async def spend(sql: Sql, name: str, scope: str, *, cap: int | None, amount: int = 1) -> bool:
+    """Spend all of `amount` or none of it. Racing callers queue on the row, so none overshoots."""
+    return bool(
+        await sql.run(
+            """INSERT INTO budgets AS b (name, scope, spent)
+               SELECT %(name)s, %(scope)s, %(amount)s::bigint
+               WHERE coalesce(%(amount)s::bigint <= %(cap)s::bigint, true)
+               ON CONFLICT (name, scope) DO UPDATE SET spent = b.spent + excluded.spent
+               WHERE coalesce(b.spent + excluded.spent <= %(cap)s::bigint, true)""",
+            name=name,
+            scope=scope,
+            amount=amount,
+            cap=cap,
+        )
+    )
+
+
+async def spend_step(claim: Claim, node: str, *, cap: int) -> None:
+    """Pay for one run of a node. Unlike `recursion_limit`, a resume doesn't hand this back."""
+    async with claim.database.session() as sql:
+        if await sql.run(
+            """UPDATE threads SET steps = steps + 1, node = %(node)s
+               WHERE id = %(id)s AND epoch = %(epoch)s AND steps < %(cap)s""",
+            id=claim.thread_id,
+            epoch=claim.epoch,
+            node=node,
+            cap=cap,
+        ):
+            return
+        row = await sql.one("SELECT epoch FROM threads WHERE id = %(id)s", id=claim.thread_id)
+    if row.epoch != claim.epoch:
+        raise Fenced(claim.thread_id)
+    raise BudgetSpent("steps_per_thread", cap)
+
+
+async def reset(sql: Sql, name: str, scope: str) -> None:
+    await sql.run(
+        "UPDATE budgets SET spent = 0 WHERE name = %(name)s AND scope = %(scope)s",
+        name=name,
+        scope=scope,
+    )
+
+
+async def reset_thread(sql: Sql, thread_id: str) -> None:
+    """Give a thread its steps, its entries, its time and the budgets scoped to it again."""
+    await sql.run(
+        "UPDATE threads SET steps = 0, entries = 0, clock_started_at = now() WHERE id = %(id)s",
+        id=thread_id,
+    )
+    await sql.run("UPDATE budgets SET spent = 0 WHERE scope = %(id)s", id=thread_id)

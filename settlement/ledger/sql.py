@@ -1,0 +1,112 @@
+"""A pool of Postgres connections, and the three ways to run a statement on one."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any, Self
+
+from psycopg import AsyncConnection
+from psycopg.rows import namedtuple_row
+from psycopg_pool import AsyncConnectionPool
+
+Row = Any
+"""A named tuple. The function that owns the query turns it into a typed value."""
+
+# A silent network must look like a lost connection in seconds, not after the system's two hours.
+_KEEPALIVE = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+
+
+class Sql:
+    """Statements take named parameters: `await sql.one("SELECT %(n)s AS n", n=1)`."""
+
+    def __init__(self, connection: AsyncConnection[Row]) -> None:
+        self.connection = connection
+
+    async def run(self, query: str, /, **params: object) -> int:
+        """Return the number of rows changed, by which a conditional update is judged."""
+        return (await self.connection.execute(query, params or None)).rowcount
+
+    async def one(self, query: str, /, **params: object) -> Row:
+        """Return the first row, or None."""
+        return await (await self.connection.execute(query, params or None)).fetchone()
+
+    async def all(self, query: str, /, **params: object) -> list[Row]:
+        return await (await self.connection.execute(query, params or None)).fetchall()
+
+
+class Database:
+    """Open it with `async with`. `admit` sees every new connection, and may refuse it."""
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        connections: int = 4,
+        lease_seconds: float = 30,
+        admit: Callable[[Sql], Awaitable[None]] | None = None,
+    ) -> None:
+        self._url = url
+        self._admit = admit
+        self.lease_ms = round(lease_seconds * 1000)
+        self.pool: AsyncConnectionPool[AsyncConnection[Row]] = AsyncConnectionPool(
+            url,
+            kwargs={"autocommit": True, "connect_timeout": 5, **_KEEPALIVE},
+            configure=self._configure,
+            min_size=1,
+            max_size=connections,
+            timeout=lease_seconds + 10,  # Outlasts a queue behind a frozen worker's lock.
+            reconnect_timeout=5,  # Start afresh soon: the pool's own backoff grows to minutes.
+            open=False,
+        )
+
+    async def __aenter__(self) -> Self:
+        # The pool hides why it can't connect, so find that out first.
+        await (await self.connect()).connection.close()
+        await self.pool.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.pool.close()
+
+    async def connect(self) -> Sql:
+        """Open a connection outside the pool. The caller closes it."""
+        connection: AsyncConnection[Row] = await AsyncConnection.connect(
+            self._url,
+            autocommit=True,
+            connect_timeout=5,
+            **_KEEPALIVE,  # type: ignore[arg-type]
+        )
+        try:
+            await self._configure(connection)
+        except BaseException:
+            await connection.close()
+            raise
+        return Sql(connection)
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Sql]:
+        """Each statement commits by itself."""
+        async with self.pool.connection() as connection:
+            yield Sql(connection)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Sql]:
+        async with self.session() as sql, sql.connection.transaction():
+            # A process frozen in here would otherwise keep its locks for ever.
+            await sql.run(f"SET LOCAL idle_in_transaction_session_timeout = {self.lease_ms}")
+            yield sql
+
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator[Sql]:
+        """Read only, and every statement sees the same instant."""
+        async with self.session() as sql, sql.connection.transaction():
+            await sql.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            yield sql
+
+    async def _configure(self, connection: AsyncConnection[Row]) -> None:
+        connection.row_factory = namedtuple_row
+        sql = Sql(connection)
+        # A pooler such as PgBouncer invents the process id, and can't keep prepared statements.
+        if (await sql.one("SELECT pg_backend_pid() AS pid")).pid != connection.info.backend_pid:
+            connection.prepare_threshold = None
+        if self._admit:
+            await self._admit(sql)

@@ -1,0 +1,115 @@
+"""What users import."""
+
+from sqlalchemy import (
+    BigInteger,
+    CheckConstraint,
+    Column,
+    Date,
+    DateTime,
+    ForeignKey,
+    Index,
+    Integer,
+    Numeric,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+
+from settlement.ledger.tables import metadata, one_of, required, serial, stamp, words
+
+accounts = Table(
+    "accounts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    required("name"),
+    required("email"),
+    required("address"),
+    required("country"),
+    Column("state", Text),
+    Column("tax_id", Text),
+    Column("timezone", Text),
+    required("seller"),
+    required("stripe_customer"),
+    Column("payment_method", Text),
+    Column("mandate", Text),
+    Column("hold", Text),  # Why a person has stopped all charges to it.
+)
+
+subscriptions = Table(
+    "subscriptions",
+    metadata,
+    serial(),
+    required("account", ForeignKey("accounts.id")),
+    required("plan"),
+    Column("first_day", Date, nullable=False),
+    Column("last_day", Date),
+    Column("seats", Integer, nullable=False),
+    CheckConstraint("last_day >= first_day", name="ends_after_it_starts"),
+    UniqueConstraint("account", "first_day", name="subscriptions_start"),
+)
+
+adjustments = Table(
+    "adjustments",
+    metadata,
+    serial(),
+    required("account", ForeignKey("accounts.id")),
+    required("kind"),
+    Column("value", Numeric),
+    Column("first_day", Date, nullable=False),
+    Column("last_day", Date, nullable=False),
+    words("reason"),
+    one_of("kind", "waive_days", "percent_off", "amount_off"),
+    CheckConstraint("last_day >= first_day", name="ends_after_it_starts"),
+    Index("adjustments_account", "account"),
+)
+
+notes = Table(
+    "notes",
+    metadata,
+    serial(),
+    required("account", ForeignKey("accounts.id")),
+    required("period"),
+    required("note"),
+    Index("notes_account", "account", "period"),
+)
+
+# Imports take turns, so their ids are also the order in which they became visible.
+imports = Table(
+    "imports",
+    metadata,
+    serial(),
+    required("kind"),
+    required("file_name"),
+    required("digest"),
+    stamp("at"),
+)
+
+usage = Table(
+    "usage",
+    metadata,
+    required("account"),
+    required("meter"),
+    Column("quantity", Numeric, nullable=False),
+    Column("at", DateTime(timezone=True), nullable=False),
+    Column("event_id", Text),
+    Column("import_id", BigInteger, nullable=False),
+    Index("usage_account", "account", "at"),
+    Index(
+        "usage_event",
+        "account",
+        "event_id",
+        unique=True,
+        postgresql_where=text("event_id IS NOT NULL"),
+    ),
+)
+
+# The stretch of time in which an import added or removed usage. Late usage is noticed here.
+usage_changes = Table(
+    "usage_changes",
+    metadata,
+    Column("account", Text, primary_key=True),
+    Column("import_id", BigInteger, ForeignKey("imports.id"), primary_key=True),
+    Column("first_at", DateTime(timezone=True), nullable=False),
+    Column("last_at", DateTime(timezone=True), nullable=False),
+)

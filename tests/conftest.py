@@ -1,0 +1,51 @@
+"""One real Postgres for the whole run, and a fresh database in it for each test."""
+
+import asyncio
+import itertools
+
+import psycopg
+import pytest
+
+from settlement.ledger.sql import Database
+from settlement.store import schema
+from settlement.store.local import discard, local_postgres
+from tests.support.postgres import url_of
+
+_names = (f"test_{n}" for n in itertools.count())
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("postgres")
+    with local_postgres(folder) as server:
+        with psycopg.connect(server.url, autocommit=True) as admin:
+            admin.execute("CREATE DATABASE migrated")
+        asyncio.run(schema.upgrade(url_of(server, "migrated"), "london"))
+        yield server
+    discard(folder)
+
+
+def _copy_of(server, template):
+    name = next(_names)
+    with psycopg.connect(server.url, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+    yield url_of(server, name)
+    with psycopg.connect(server.url, autocommit=True) as admin:
+        admin.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def database_url(postgres):
+    """Migrated, and pinned to the region `london`."""
+    yield from _copy_of(postgres, "migrated")
+
+
+@pytest.fixture
+def empty_database_url(postgres):
+    yield from _copy_of(postgres, "template0")
+
+
+@pytest.fixture
+async def database(database_url):
+    async with Database(database_url, connections=8) as pool:
+        yield pool
