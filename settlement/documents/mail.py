@@ -4,7 +4,7 @@ import hashlib
 import traceback
 from datetime import datetime
 from email.utils import format_datetime
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +12,7 @@ import jinja2
 
 from settlement.billing.drafts import Document
 from settlement.documents import mime
-from settlement.documents.overrides import SHIPPED, broken_template, template_path
+from settlement.documents.overrides import broken_template, template_path
 from settlement.documents.registers import file_name
 from settlement.documents.text import one_line
 from settlement.documents.view import View, view_of
@@ -66,7 +66,10 @@ def compose(
 def _render(name: str, view: View, detail: str, templates: Path | None) -> str:
     try:
         return _environment(templates).get_template(name).render(document=view, detail=detail)
+    except SettlementError:
+        raise
     except Exception as error:  # A template is a small program, and can raise anything.
+        _environment.cache_clear()  # So that a running worker picks up the correction.
         # Jinja puts templates in the traceback. The last is at fault, and may be a layout.
         places = [
             (Path(frame.f_code.co_filename), f"line {line}: ")
@@ -79,9 +82,8 @@ def _render(name: str, view: View, detail: str, templates: Path | None) -> str:
 
 @cache
 def _environment(templates: Path | None) -> jinja2.Environment:
-    folders = [templates, SHIPPED] if templates else [SHIPPED]
     return jinja2.Environment(
-        loader=jinja2.FileSystemLoader(folders, encoding="utf-8-sig"),
+        loader=jinja2.FunctionLoader(partial(_source, templates=templates)),
         autoescape=jinja2.select_autoescape(["html"]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -89,3 +91,13 @@ def _environment(templates: Path | None) -> jinja2.Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
+
+
+def _source(name: str, templates: Path | None) -> tuple[str, str, None] | None:
+    path = template_path(name, templates)
+    if not path.is_file():
+        return None
+    try:
+        return path.read_text("utf-8-sig"), str(path), None
+    except UnicodeDecodeError:
+        raise broken_template(path, "it is not saved as UTF-8.") from None

@@ -43,12 +43,14 @@ def render_pdf(document: Document, templates: Path | None = None) -> bytes:
 def _typeset(document: Document, templates: Path | None, *, missing_glyphs: bool) -> bytes:
     template = template_path(TEMPLATE, templates)
     data = asdict(view_of(document)) | {"missing_glyphs": missing_glyphs}
+    # Only the fonts are shared. A kept compiler is no quicker, and threads could not share it.
     return typst.compile(
         template,
         root=template.parent,
         font_paths=_fonts(templates),
         sys_inputs={"document": json.dumps(data)},
         pdf_standards=[] if missing_glyphs else ["a-2b"],
+        pdf_tags=False,  # Tags make the file over a third larger.
         timestamp=datetime.combine(document.issued_on, time(), UTC),
     )
 

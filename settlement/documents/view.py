@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from settlement.billing.drafts import Document, Line
-from settlement.billing.india import gst_state_number, state_name
+from settlement.billing.india import gst_state_number, state_code, state_name
 from settlement.billing.parties import Customer, Seller
 from settlement.billing.periods import Period
 from settlement.documents import figures
@@ -93,13 +93,14 @@ def view_of(document: Document) -> View:
 def place_of_supply(document: Document) -> str:
     """Under GST, the customer's state and its number. Otherwise the customer's country."""
     customer = document.customer
-    if document.seller.tax.scheme == "gst" and customer.country == "IN" and customer.state:
-        return _indian_state(customer.state)
-    return _country(customer.country)
+    return _gst_state(customer, document.seller) or _country(customer.country)
 
 
-def _indian_state(code: str) -> str:
-    return f"{state_name(code)} ({gst_state_number(code)})"
+def _gst_state(party: Seller | Customer, seller: Seller) -> str | None:
+    if seller.tax.scheme != "gst" or party.country != "IN":
+        return None
+    code = state_code(party.state or "")
+    return code and f"{state_name(code)} ({gst_state_number(code)})"
 
 
 def _country(code: str) -> str:
@@ -113,14 +114,17 @@ def _title(document: Document) -> str:
     return "Tax invoice" if document.seller.tax.scheme == "gst" else "Invoice"
 
 
+def _address_lines(address: str) -> tuple[str, ...]:
+    """An address typed on one line breaks before its town, rather than inside the postcode."""
+    lines = lines_of(address)
+    return tuple(lines[0].rsplit(", ", 1)) if len(lines) == 1 else lines
+
+
 def _party(party: Seller | Customer, seller: Seller) -> PartyView:
-    address = lines_of(party.address)
-    place = [_country(party.country)]
-    if party.state:
-        under_gst = seller.tax.scheme == "gst" and party.country == "IN"
-        place.insert(0, _indian_state(party.state) if under_gst else one_line(party.state))
+    address = _address_lines(party.address)
+    place = (_gst_state(party, seller) or party.state or "", _country(party.country))
     written = {part.strip().casefold() for line in address for part in line.split(",")}
-    unwritten = ", ".join(part for part in place if part.casefold() not in written)
+    unwritten = ", ".join(part for part in place if part and part.casefold() not in written)
     label = TAX_ID_LABELS[seller.tax.scheme] if party.country == seller.country else "Tax ID"
     return PartyView(
         name=one_line(party.name),
@@ -144,8 +148,6 @@ def _facts(document: Document) -> tuple[Entry, ...]:
     if tax.scheme == "gst":
         facts["Place of supply"] = place_of_supply(document)
         facts["Reverse charge"] = "No"
-        if tax.lut and document.customer.country != "IN":
-            facts["LUT"] = tax.lut
     facts["Currency"] = document.draft.currency
     return tuple(Entry(label, one_line(value)) for label, value in facts.items())
 

@@ -7,13 +7,17 @@
 #let wash = rgb("#eff3f8")
 #let hairline = 0.5pt + rgb("#d7dde5")
 
-// Users' text. A word that is wider than `width` may break anywhere instead of overflowing.
+// Users' text. A word that is wider than `width` breaks at its @, or failing that anywhere.
 #let wrap(words, width) = {
-  let long = regex("\\S{" + str(int(width / 12pt)) + ",}")
-  if not words.contains(long) { return words }
-  context words.replace(long, word => {
-    if measure(word.text).width > width { word.text.clusters().join("\u{200b}") } else { word.text }
-  })
+  let might-overflow(word) = word.len() * 12pt > width
+  if not words.split(" ").any(might-overflow) { return words }
+  context words.split(" ").map(word => {
+    let overflows = might-overflow(word) and measure(word).width > width
+    if not overflows { return word }
+    let halves = word.split("@")
+    let halves-fit = halves.all(half => measure(half + "@").width <= width)
+    if halves-fit { halves.join("@\u{200b}") } else { word.clusters().join("\u{200b}") }
+  }).join(" ")
 }
 
 #let caption(body) = text(size: 8pt, weight: "bold", fill: muted, body)
@@ -67,29 +71,29 @@
 
 #v(9mm)
 
-// Each column is a heading, and the cell that it shows for a line.
+// Each column is a heading, a width, and the cell that it shows for a line.
 #let columns = (
-  ("Description", line => {
-    wrap(line.description, 52mm)
+  ("Description", 1fr, line => {
+    wrap(line.description, 50mm)
     if line.working != "" {
-      block(above: 6pt, text(size: 8pt, fill: muted, wrap(line.working, 52mm)))
+      block(above: 6pt, text(size: 8pt, fill: muted, wrap(line.working, 50mm)))
     }
   }),
-  ..if doc.sac != "" { (("SAC", _ => wrap(doc.sac, 24mm)),) },
-  ("Quantity", line => wrap(line.quantity, 26mm)),
-  ("Unit price", line => if line.unit_price == "" [–] else { wrap(line.unit_price, 26mm) }),
-  ..if doc.tax_rate != "" { ((doc.tax_name, _ => doc.tax_rate),) },
-  ("Net amount", line => line.amount),
+  ..if doc.sac != "" { (("SAC", 18mm, _ => wrap(doc.sac, 13mm)),) },
+  ("Quantity", 26mm, line => wrap(line.quantity, 21mm)),
+  ("Unit price", 27mm, line => if line.unit_price == "" [–] else { wrap(line.unit_price, 22mm) }),
+  ..if doc.tax_rate != "" { ((doc.tax_name, auto, _ => doc.tax_rate),) },
+  ("Net amount", auto, line => line.amount),
 )
 
 #table(
-  columns: (1fr, ..(auto,) * (columns.len() - 1)),
+  columns: columns.map(((_, width, _)) => width),
   align: (x, _) => if x == 0 { left } else { right },
   inset: (x: 7pt, y: 8pt),
   stroke: (bottom: hairline, rest: none),
   fill: (_, y) => if y == 0 { wash },
-  table.header(..columns.map(((heading, _)) => caption(heading))),
-  ..doc.lines.map(line => columns.map(((_, cell)) => {
+  table.header(..columns.map(((heading, ..)) => caption(heading))),
+  ..doc.lines.map(line => columns.map(((.., cell)) => {
     // Keep a row on one page, unless it might be taller than a page.
     table.cell(breakable: line.description.len() + line.working.len() > 600, cell(line))
   })).flatten(),
@@ -106,8 +110,12 @@
   inset: (x, _) => if x == 0 { (left: 7pt, top: 5pt) } else { 0pt },
   {
     set text(size: 8.5pt, fill: muted)
-    for note in doc.notes { par(wrap(note, 78mm)) }
+    for note in doc.notes { par(text(fill: ink, wrap(note, 78mm))) }
     if doc.missing_glyphs { par[Boxes stand for characters that our fonts cannot show.] }
+    if doc.kind == "invoice" and doc.settled_by == "payment" {
+      par[We collect this from your saved payment method.]
+    }
+    par[Questions? Write to #wrap(doc.seller.email, 78mm).]
   },
   {
     set grid(columns: (1fr, auto), align: (left, right), inset: (x: 7pt, y: 5pt))
@@ -117,9 +125,3 @@
     ))
   },
 ))
-
-#v(10mm)
-
-#pad(x: 7pt, text(size: 8.5pt, fill: muted)[
-  Questions? Write to #wrap(doc.seller.email, 160mm) and quote #wrap(doc.number, 160mm).
-])
