@@ -43,7 +43,7 @@ def render_pdf(document: Document, templates: Path | None = None) -> bytes:
 def _typeset(document: Document, templates: Path | None, *, missing_glyphs: bool) -> bytes:
     template = template_path(TEMPLATE, templates)
     data = asdict(view_of(document)) | {"missing_glyphs": missing_glyphs}
-    # Only the fonts are shared. A kept compiler is no quicker, and threads could not share it.
+    # Only the fonts are shared. Keeping a compiler for each thread would save only about 5%.
     return typst.compile(
         template,
         root=template.parent,

@@ -54,7 +54,7 @@ class View:
     lines: tuple[LineView, ...]
     tax_name: str
     tax_rate: str
-    """One rate covers every line. Empty where the seller charges no tax at all."""
+    """One rate covers every line. Empty where no tax applies, which is not the same as 0%."""
     sac: str
     totals: tuple[Entry, ...]
     outcome: Entry
@@ -81,7 +81,7 @@ def view_of(document: Document) -> View:
         facts=_facts(document),
         lines=tuple(_line(line, draft.currency) for line in draft.lines),
         tax_name="Tax" if seller.tax.scheme == "flat" else seller.tax.scheme.upper(),
-        tax_rate=figures.percent(rate) if rate or seller.tax.scheme != "flat" else "",
+        tax_rate=figures.percent(rate) if draft.taxes else "",
         sac=one_line(seller.tax.sac or ""),
         totals=_totals(document),
         outcome=_outcome(document),

@@ -113,7 +113,7 @@
     for note in doc.notes { par(text(fill: ink, wrap(note, 78mm))) }
     if doc.missing_glyphs { par[Boxes stand for characters that our fonts cannot show.] }
     if doc.kind == "invoice" and doc.settled_by == "payment" {
-      par[We collect this from your saved payment method.]
+      par[We take payment from your saved payment method.]
     }
     par[Questions? Write to #wrap(doc.seller.email, 78mm).]
   },
