@@ -1,0 +1,175 @@
+"""A model behind any server that speaks OpenAI's chat completions."""
+
+import asyncio
+import json
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import TYPE_CHECKING, NoReturn
+
+import aiohttp
+
+from providers.addresses import WebAddress, is_loopback
+from providers.contracts import Misconfigured, NoAnswer, ProviderError, Refused, Unavailable
+from providers.text import quoted
+
+if TYPE_CHECKING:
+    from langchain_core.messages import BaseMessage
+    from langchain_openai import ChatOpenAI
+
+_OPENAI = "https://api.openai.com/v1"
+# Far more than an answer needs, because reasoning models spend tokens on thinking first.
+_MOST_TOKENS = 4096
+_LONGEST_ANSWER = 32_000
+
+
+class OpenAIModel:
+    def __init__(
+        self, name: str, *, api_key: str | None, base_url: str | None, timeout_seconds: float
+    ) -> None:
+        self.name = name
+        self._api_key = (api_key or "").strip()
+        self._address = WebAddress.parse(base_url or _OPENAI, "OPENAI_BASE_URL", _OPENAI)
+        self._timeout_seconds = timeout_seconds
+        self._chat: ChatOpenAI | None = None
+        self._loading = asyncio.Lock()
+
+    async def check(self) -> None:
+        # Plain HTTP, since the client takes seconds to import and most runs never need it.
+        headers = {"Authorization": f"Bearer {self._key()}"}
+        timeout = aiohttp.ClientTimeout(self._timeout_seconds, connect=self._timeout_seconds / 2)
+        url, proxy = f"{self._address.url}/models", self._address.proxy
+        try:
+            async with (
+                aiohttp.ClientSession(headers=headers, timeout=timeout) as session,
+                session.get(url, proxy=proxy, allow_redirects=False) as reply,
+            ):
+                status = reply.status
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
+            raise self._unreachable() from None
+        except (aiohttp.ClientError, TimeoutError):
+            return
+        # Many compatible servers have no list of models, so only a clear sign counts.
+        if status in (401, 403, 429, 502, 503, 504):
+            raise self._explain_status(status, "")
+
+    async def answer(self, instructions: str, text: str, schema: Mapping[str, object]) -> object:
+        async with self._loading:
+            if self._chat is None:
+                self._chat = await asyncio.to_thread(self._load, self._key())
+        wanted = {"name": "answer", "strict": True, "schema": dict(schema)}
+        try:
+            async with asyncio.timeout(self._timeout_seconds):
+                message = await self._chat.ainvoke(
+                    [("system", instructions), ("user", text)],
+                    response_format={"type": "json_schema", "json_schema": wanted},
+                )
+        except Exception as error:
+            # A reply that is not a completion fails deep in the client, with any kind of error.
+            raise self._explain(error) from None
+        return self._value(message)
+
+    async def close(self) -> None:
+        chat, self._chat = self._chat, None
+        if chat:
+            await chat.root_async_client.close()
+
+    def _key(self) -> str:
+        if not self._api_key and self._address.url == _OPENAI:
+            raise Misconfigured(
+                "Reading notes needs a model. Set OPENAI_API_KEY, or set OPENAI_BASE_URL to a "
+                "server that needs no key."
+            )
+        if not re.fullmatch(r"[!-~]*", self._api_key):
+            raise Misconfigured(
+                "OPENAI_API_KEY holds a space or a character that no key has. Copy it again."
+            )
+        return self._api_key or "not-needed"
+
+    def _load(self, api_key: str) -> "ChatOpenAI":
+        import openai
+        from langchain_openai import ChatOpenAI
+        from pydantic import SecretStr
+
+        # No temperature: reasoning models refuse any but their own.
+        chat = ChatOpenAI(
+            model=self.name,
+            api_key=SecretStr(api_key),
+            base_url=self._address.url,
+            timeout=openai.Timeout(self._timeout_seconds, connect=self._timeout_seconds / 2),
+            max_retries=0,
+            max_completion_tokens=_MOST_TOKENS,
+            use_responses_api=False,
+            disable_streaming=True,
+            cache=False,
+            http_async_client=openai.DefaultAsyncHttpxClient(
+                trust_env=not is_loopback(self._address.host), follow_redirects=False
+            ),
+        )
+        return chat
+
+    def _value(self, message: "BaseMessage") -> object:
+        if refusal := message.additional_kwargs.get("refusal"):
+            raise self._unusable(f"refused to answer: {quoted(refusal)}", "refusal")
+        if len(message.text) > _LONGEST_ANSWER:
+            raise self._unusable(f"wrote more than {_LONGEST_ANSWER:,} characters", "too_long")
+        try:
+            return json.loads(
+                message.text, parse_float=Decimal, parse_int=Decimal, parse_constant=_not_a_number
+            )
+        except (ValueError, ArithmeticError, RecursionError):
+            raise self._unusable("did not answer in JSON", "not_json") from None
+
+    def _explain(self, error: Exception) -> ProviderError:
+        import openai
+
+        if isinstance(error, openai.APIStatusError):
+            said = error.body.get("message") if isinstance(error.body, dict) else ""
+            return self._explain_status(error.status_code, quoted(said or "", self._api_key))
+        if isinstance(error, openai.LengthFinishReasonError):
+            return self._unusable("was cut off before it finished", "cut_off")
+        if isinstance(error, openai.ContentFilterFinishReasonError):
+            return self._unusable("was stopped by a content filter", "refusal")
+        if _never_connected(error):
+            return self._unreachable()
+        if isinstance(error, TimeoutError | openai.APIConnectionError):
+            return NoAnswer(
+                f"The model at {self._address.url} dropped the connection or took over "
+                f"{self._timeout_seconds:g} seconds. Run again."
+            )
+        return self._unusable("sent something that is not a chat completion", "not_json")
+
+    def _explain_status(self, status: int, said: str) -> ProviderError:
+        answered = f"The model server at {self._address.url} answered HTTP {status}"
+        if status in (401, 403):
+            return Misconfigured(f"{answered}: it did not accept the key. Check OPENAI_API_KEY.")
+        answered += f": {said}." if said else "."
+        if status == 429 or status >= 500:
+            return Unavailable(f"{answered} Run again later.")
+        if status == 408:
+            return NoAnswer(f"{answered} Run again.")
+        if status < 400 or status in (402, 404, 405):
+            return Misconfigured(f"{answered} Check SETTLEMENT_MODEL and OPENAI_BASE_URL.")
+        return Refused(f"{answered} Check that the model supports json_schema.", str(status))
+
+    def _unreachable(self) -> Unavailable:
+        return Unavailable(
+            f"Could not connect to the model server at {self._address.url}. "
+            "Check the network and OPENAI_BASE_URL, then run again."
+        )
+
+    def _unusable(self, what: str, code: str) -> Refused:
+        return Refused(f"The model {quoted(self.name)} {what}.", code)
+
+
+def _never_connected(error: BaseException | None) -> bool:
+    """By name, because the HTTP library under the client differs between its versions."""
+    while error:
+        if type(error).__name__ in ("ConnectError", "ConnectTimeout", "ProxyError"):
+            return True
+        error = error.__cause__
+    return False
+
+
+def _not_a_number(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")

@@ -1,0 +1,152 @@
+"""OpenAI's chat completions, answered from a script. No model runs here."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from providers.sandbox.faults import Faults, Held
+from providers.sandbox.journal import Journal, new_id
+from providers.sandbox.model_rules import propose_refund, read_notes
+from providers.sandbox.records import ModelCall, Request
+from providers.sandbox.wire import hang_up, is_bad_secret
+
+_STATUSES = {"error_before": 500, "rate_limit": 429, "outage": 503, "reject": 400}
+_HOLDS = ("hang", "hold_before", "hold_after")
+_DROPS = ("drop_before", "drop_after")
+
+
+@dataclass
+class Script:
+    containing: str
+    content: str
+    times: int | None
+
+
+class ModelApi:
+    def __init__(self, journal: Journal, faults: Faults) -> None:
+        self._journal = journal
+        self._faults = faults
+        self.scripts: list[Script] = []
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/v1/models", self._models),
+            web.post("/v1/chat/completions", self._complete),
+        ]
+
+    async def _models(self, request: web.Request) -> web.Response:
+        if _unauthorised(request):
+            return _error(401, "Incorrect API key provided.")
+        fault = self._faults.draw("openai", "models", None)
+        body = {"object": "list", "data": [{"id": "scripted", "object": "model"}]}
+        return await self._reply(request, "models", fault.kind if fault else None, body)
+
+    async def _complete(self, request: web.Request) -> web.Response:
+        if _unauthorised(request):
+            return _error(401, "Incorrect API key provided.")
+        try:
+            asked = await request.json()
+            model, schema = asked["model"], asked["response_format"]["json_schema"]["schema"]
+            said = {message["role"]: str(message["content"]) for message in asked["messages"]}
+            text, fields = said["user"], schema["properties"]
+        except (ValueError, KeyError, TypeError):
+            return _error(400, "The sandbox needs a model, a user message and a json_schema.")
+        if asked["response_format"]["json_schema"].get("strict") and not _is_strict(schema):
+            return _error(400, "Invalid schema: objects must require all properties, and no more.")
+        fault = self._faults.draw("openai", "model", text)
+        kind = fault.kind if fault else None
+        content = None if kind in _STATUSES else self._content(text, "amount" in fields, kind)
+        instructions = said.get("system") or said.get("developer", "")
+        call = ModelCall(
+            new_id("chatcmpl"), self._journal.now(), model, instructions, text, content, kind
+        )
+        self._journal.put(call)
+        return await self._reply(request, "model", kind, {} if kind == "garble" else _shown(call))
+
+    async def _reply(
+        self, request: web.Request, operation: str, kind: str | None, body: object
+    ) -> web.Response:
+        status = _STATUSES.get(kind or "", 200)
+        now = self._journal.now()
+        self._journal.put(Request(new_id("req"), now, operation, None, None, kind, status))
+        self._journal.commit()
+        if kind in _HOLDS:
+            await self._faults.hold(Held(operation, None, None))
+        if kind in _DROPS:
+            return hang_up(request)
+        return web.json_response(body) if status == 200 else _error(status, "A sandbox fault.")
+
+    def _content(self, text: str, for_a_refund: bool, kind: str | None) -> str | None:
+        if kind == "refusal":
+            return None
+        if kind == "prose":
+            return "Certainly! Here is what I make of it."
+        if kind == "cut_off":
+            return '{"adjustments": [{"kind": "wa'
+        try:
+            asked = json.loads(text)
+        except ValueError:
+            asked = None
+        if not isinstance(asked, dict):
+            asked = {"notes": [text], "message": text}
+        if script := self._script_for([text, *_strings(asked)]):
+            return script.content
+        if for_a_refund:
+            message, refundable = str(asked.get("message", "")), str(asked.get("refundable", ""))
+            return json.dumps(propose_refund(message, refundable))
+        notes = list(_strings(asked.get("notes")))
+        return json.dumps(read_notes(notes, str(asked.get("month", ""))))
+
+    def _script_for(self, texts: list[str]) -> Script | None:
+        """Queued answers in their order, and after them the newest standing one."""
+        matching = [s for s in self.scripts if any(s.containing in text for text in texts)]
+        for script in matching:
+            if script.times:
+                script.times -= 1
+                return script
+        return next((script for script in reversed(matching) if script.times is None), None)
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def _is_strict(schema: object) -> bool:
+    if isinstance(schema, list):
+        return all(map(_is_strict, schema))
+    if not isinstance(schema, dict):
+        return True
+    if schema.get("type") == "object" and (
+        schema.get("additionalProperties") is not False
+        or set(schema.get("required", ())) != set(schema.get("properties", ()))
+    ):
+        return False
+    return all(map(_is_strict, schema.values()))
+
+
+def _shown(call: ModelCall) -> dict[str, object]:
+    refusal = "I can't help with that." if call.fault == "refusal" else None
+    message = {"role": "assistant", "content": call.answer, "refusal": refusal}
+    finish = "length" if call.fault == "cut_off" else "stop"
+    return {
+        "id": call.id,
+        "object": "chat.completion",
+        "created": int(call.at),
+        "model": "scripted",
+        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+        "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
+    }
+
+
+def _unauthorised(request: web.Request) -> bool:
+    return is_bad_secret(request.headers.get("Authorization", "invalid"))
+
+
+def _error(status: int, message: str) -> web.Response:
+    return web.json_response({"error": {"message": message}}, status=status)

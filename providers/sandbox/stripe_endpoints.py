@@ -1,0 +1,146 @@
+"""What each of Stripe's endpoints does, once a request has been let in."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from providers.sandbox.journal import Journal
+from providers.sandbox.records import Dispute, Intent, Refund
+from providers.sandbox.stripe_books import Books
+from providers.sandbox.stripe_json import (
+    Json,
+    decline_json,
+    dispute_json,
+    intent_json,
+    refund_json,
+)
+from providers.sandbox.stripe_params import Params, StripeError, invalid
+
+Listed = TypeVar("Listed", Intent, Refund, Dispute)
+
+
+@dataclass
+class Call:
+    operation: str
+    path: str
+    target: str
+    """The id in the path."""
+    account: str
+    key: str | None
+    params: Params
+    forced_decline: str | None = None
+
+
+class Endpoints:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self.books = Books(journal)
+
+    def act(self, call: Call) -> Json:
+        self.books.catch_up()
+        endpoint: Callable[[Call], Json] = getattr(self, f"_{call.operation}")
+        return endpoint(call)
+
+    def customer_of(self, call: Call) -> str | None:
+        if call.operation == "customer":
+            return call.target
+        intent_id = call.target or call.params.plain.get("payment_intent", "")
+        intent = self._journal.table(Intent).get(intent_id)
+        return intent.customer if intent else call.params.plain.get("customer")
+
+    def _create(self, call: Call) -> Json:
+        params = call.params
+        confirming = params.plain.get("confirm", "").lower() == "true"
+        if not confirming and params.plain.keys() & {"off_session", "mandate"}:
+            raise invalid(None, "off_session and mandate can only be passed when confirm is true.")
+        types = params.nested.get("allowed_payment_method_types")
+        intent = self.books.create(
+            params.plain.get("customer"),
+            params.positive("amount"),
+            params.required("currency"),
+            params.metadata(),
+            account=call.account,
+            description=params.plain.get("description"),
+            method_types=list(types.values()) if types else ["card"],
+            method=params.plain.get("payment_method"),
+            key=call.key,
+        )
+        return self._try(intent, call) if confirming else self._shown(intent)
+
+    def _confirm(self, call: Call) -> Json:
+        return self._try(self.books.intent(call.target, call.account), call)
+
+    def _cancel(self, call: Call) -> Json:
+        return self._shown(self.books.cancel(self.books.intent(call.target, call.account)))
+
+    def _fetch(self, call: Call) -> Json:
+        return self._shown(self.books.intent(call.target, call.account))
+
+    def _refund(self, call: Call) -> Json:
+        params = call.params
+        intent = self.books.intent(params.required("payment_intent"), call.account)
+        amount_minor = params.positive("amount") if "amount" in params.plain else None
+        return refund_json(self.books.refund(intent, amount_minor, params.metadata(), call.key))
+
+    def _customer(self, call: Call) -> Json:
+        customer = self.books.customer(call.target, status=404)
+        settings = {"default_payment_method": customer.default_method}
+        return {"id": customer.id, "object": "customer", "invoice_settings": settings}
+
+    def _list(self, call: Call) -> Json:
+        intents = self.books.intents(call.params.plain.get("customer"))
+        ours = [intent for intent in intents if intent.stripe_account == call.account]
+        return _page(ours, call, self._shown)
+
+    def _list_refunds(self, call: Call) -> Json:
+        refunds = self.books.refunds(call.params.plain.get("payment_intent"))
+        return _page([r for r in refunds if self._wanted(r.intent, call)], call, refund_json)
+
+    def _list_disputes(self, call: Call) -> Json:
+        disputes = self._journal.table(Dispute).values()
+        return _page([d for d in disputes if self._wanted(d.intent, call)], call, dispute_json)
+
+    def _wanted(self, intent_id: str, call: Call) -> bool:
+        ours = self.books.intent(intent_id).stripe_account == call.account
+        return ours and call.params.plain.get("payment_intent") in (None, intent_id)
+
+    def _try(self, intent: Intent, call: Call) -> Json:
+        charge = self.books.confirm(
+            intent,
+            call.params.plain.get("payment_method"),
+            mandate=call.params.plain.get("mandate"),
+            key=call.key,
+            forced_decline=call.forced_decline,
+        )
+        shown = self._shown(self.books.intent(intent.id))
+        if charge.status == "failed":
+            declined = StripeError(402, None, "Declined", payment_intent=shown)
+            declined.body |= decline_json(charge)
+            raise declined
+        return shown
+
+    def _shown(self, intent: Intent) -> Json:
+        return intent_json(intent, self.books.latest_charge(intent))
+
+
+def _page(oldest_first: Sequence[Listed], call: Call, show: Callable[[Listed], Json]) -> Json:
+    params = call.params
+    limit = params.positive("limit") if "limit" in params.plain else 10
+    if limit > 100:
+        raise invalid("parameter_invalid_integer", "The limit must be between 1 and 100.")
+    backwards = "ending_before" in params.plain
+    rows = list(oldest_first if backwards else reversed(oldest_first))
+    if cursor := params.plain.get("ending_before" if backwards else "starting_after"):
+        ids = [row.id for row in rows]
+        if cursor not in ids:
+            raise invalid("resource_missing", f"No such object: '{cursor}'")
+        rows = rows[ids.index(cursor) + 1 :]
+    first, last = params.created_between()
+    rows = [row for row in rows if first <= row.at < last + 1]
+    data = [show(row) for row in rows[:limit]]
+    return {
+        "object": "list",
+        "url": call.path,
+        "has_more": len(rows) > limit,
+        "data": data[::-1] if backwards else data,
+    }

@@ -1,0 +1,203 @@
+"""Payments through Stripe's PaymentIntents."""
+
+from collections.abc import AsyncIterator, Mapping
+from datetime import datetime, timedelta
+from urllib.parse import quote
+
+from providers.contracts import (
+    Dispute,
+    NoAnswer,
+    Payment,
+    ProviderError,
+    Refund,
+    Refused,
+    Throttle,
+)
+from providers.stripe_connection import StripeConnection, StripeRefused
+from providers.stripe_objects import (
+    Item,
+    Page,
+    StripeCustomer,
+    StripeDispute,
+    StripeIntent,
+    StripeRefund,
+)
+from providers.text import quoted
+
+_INTENTS = "/v1/payment_intents"
+_REFUNDS = "/v1/refunds"
+_WRONG_STATE = "payment_intent_unexpected_state"
+# Stripe counts these in other units than ISO 4217 does, so the amount would be out by 100 times.
+_MISCOUNTED_CURRENCIES = ("ISK", "MGA", "UGX")
+
+
+class StripePayments:
+    key_lifetime = timedelta(hours=23)
+    """Stripe may forget a key after 24 hours. The spare hour is for clocks and slow requests."""
+
+    def __init__(
+        self,
+        api_key: str,
+        *,
+        base_url: str | None,
+        timeout_seconds: float,
+        throttle: Throttle | None = None,
+        key_name: str = "STRIPE_API_KEY",
+    ) -> None:
+        api_key = api_key.strip()
+        self._stripe = StripeConnection(api_key, key_name, base_url, timeout_seconds, throttle)
+        self.live = api_key.startswith(("sk_", "rk_")) and "_test_" not in api_key[:12]
+
+    async def check(self) -> None:
+        # A restricted key may be unable to read the account or its balance, but must read this.
+        await self._stripe.send("list", _INTENTS, {"limit": 1}, Page[StripeIntent])
+
+    async def default_method(self, customer: str) -> str | None:
+        path = f"/v1/customers/{quote(customer, safe='')}"
+        found, _ = await self._stripe.send("customer", path, {}, StripeCustomer)
+        if found.deleted:
+            raise Refused(
+                f"Customer {quoted(customer)} was deleted in Stripe. Import the account again "
+                "with its current stripe_customer.",
+                "resource_missing",
+            )
+        settings = found.invoice_settings
+        return (settings.default_payment_method if settings else None) or found.default_source
+
+    async def create(
+        self,
+        key: str,
+        *,
+        customer: str,
+        amount_minor: int,
+        currency: str,
+        description: str,
+        metadata: Mapping[str, str],
+    ) -> Payment:
+        currency = currency.upper()
+        if currency in _MISCOUNTED_CURRENCIES:
+            raise Refused(
+                f"Stripe counts {currency} in its own units. Bill in another currency.",
+                "currency_not_supported",
+            )
+        params = {
+            "customer": customer,
+            "amount": amount_minor,
+            "currency": currency.lower(),
+            "description": description or None,
+            "metadata": dict(metadata),
+            "allowed_payment_method_types": ["card", *(["bacs_debit"] * (currency == "GBP"))],
+        }
+        intent, replayed = await self._stripe.send(
+            "create", _INTENTS, params, StripeIntent, key=key
+        )
+        if (intent.amount, intent.currency.upper()) != (amount_minor, currency):
+            raise self._stripe.unreadable()
+        return intent.payment(replayed=replayed)
+
+    async def confirm(
+        self, key: str, payment_id: str, *, method: str, mandate: str | None
+    ) -> Payment:
+        params = {"payment_method": method, "mandate": mandate or None, "off_session": "true"}
+        try:
+            return await self._on_intent("confirm", payment_id, params, key)
+        except StripeRefused as refusal:
+            if refusal.code == _WRONG_STATE:
+                payment = await self._as_it_stands(payment_id)
+                if payment.status not in ("open", "declined"):
+                    return payment
+            elif refusal.failure.type == "card_error":
+                return await self._declined(payment_id, refusal)
+            raise
+
+    async def cancel(self, key: str, payment_id: str) -> Payment:
+        try:
+            return await self._on_intent("cancel", payment_id, {}, key)
+        except StripeRefused as refusal:
+            if refusal.code == "resource_missing":
+                raise
+            return await self._as_it_stands(payment_id)
+
+    async def fetch(self, payment_id: str) -> Payment:
+        return await self._on_intent("fetch", payment_id, {}, None)
+
+    async def refund(
+        self, key: str, payment_id: str, *, amount_minor: int, metadata: Mapping[str, str]
+    ) -> Refund:
+        params = {"payment_intent": payment_id, "amount": amount_minor, "metadata": dict(metadata)}
+        made, replayed = await self._stripe.send("refund", _REFUNDS, params, StripeRefund, key=key)
+        if (made.payment_intent, made.amount) != (payment_id, amount_minor):
+            raise self._stripe.unreadable()
+        return made.refund(replayed=replayed)
+
+    async def payments(
+        self, *, since: datetime, customer: str | None = None
+    ) -> AsyncIterator[Payment]:
+        filters = {"customer": customer}
+        async for intent in self._every("list", _INTENTS, Page[StripeIntent], since, filters):
+            yield intent.payment()
+
+    async def refunds(
+        self, *, payment_id: str | None = None, since: datetime | None = None
+    ) -> AsyncIterator[Refund]:
+        filters = {"payment_intent": payment_id}
+        async for made in self._every("list_refunds", _REFUNDS, Page[StripeRefund], since, filters):
+            # The older Charges API makes refunds and disputes that belong to no intent.
+            if made.payment_intent:
+                yield made.refund()
+
+    async def disputes(self, *, since: datetime) -> AsyncIterator[Dispute]:
+        shape = Page[StripeDispute]
+        async for raised in self._every("list_disputes", "/v1/disputes", shape, since, {}):
+            if raised.payment_intent:
+                yield raised.dispute()
+
+    async def close(self) -> None:
+        await self._stripe.close()
+
+    async def _on_intent(
+        self, action: str, payment_id: str, params: Mapping[str, object], key: str | None
+    ) -> Payment:
+        path = f"{_INTENTS}/{quote(payment_id, safe='')}" + ("" if key is None else f"/{action}")
+        intent, replayed = await self._stripe.send(action, path, params, StripeIntent, key=key)
+        if intent.id != payment_id:
+            raise self._stripe.unreadable()
+        return intent.payment(replayed=replayed)
+
+    async def _declined(self, payment_id: str, refusal: StripeRefused) -> Payment:
+        intent = refusal.failure.payment_intent
+        if intent and intent.id == payment_id:
+            intent.last_payment_error = intent.last_payment_error or refusal.failure
+            return intent.payment(replayed=refusal.replayed)
+        payment = await self._as_it_stands(payment_id)
+        if payment.status == "open":
+            raise refusal
+        return payment
+
+    async def _as_it_stands(self, payment_id: str) -> Payment:
+        """After a write: a failure to look must not pass for a failure of that write."""
+        try:
+            return await self.fetch(payment_id)
+        except ProviderError as error:
+            raise NoAnswer(f"Could not read payment {quoted(payment_id)}. {error}") from None
+
+    async def _every(
+        self,
+        endpoint: str,
+        path: str,
+        shape: type[Page[Item]],
+        since: datetime | None,
+        filters: Mapping[str, str | None],
+    ) -> AsyncIterator[Item]:
+        params: dict[str, object] = {**filters, "limit": 100}
+        if since:
+            params["created"] = {"gte": max(0, int(since.timestamp()))}
+        while True:
+            page, _ = await self._stripe.send(endpoint, path, params, shape)
+            for item in page.data:
+                yield item
+            if not page.has_more:
+                return
+            if not page.data or page.data[-1].id == params.get("starting_after"):
+                raise self._stripe.unreadable()
+            params["starting_after"] = page.data[-1].id
