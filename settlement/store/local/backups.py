@@ -7,7 +7,6 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO
 
 from settlement.errors import SettlementError
 from settlement.store.local.accounts import clean_environment, server_account
@@ -35,16 +34,18 @@ def backup(workspace: Path, target: Path, *, say: Callable[[str], None] = say_on
     with explaining_disk_errors(f"Cannot write the backup {target}", "Choose another place."):
         _refuse_to_overwrite(target)
         with (
-            tempfile.NamedTemporaryFile(dir=target.parent, prefix=".unfinished-backup-") as draft,
+            tempfile.TemporaryDirectory(dir=target.parent, prefix=".unfinished-backup-") as scratch,
             local_postgres(workspace, say=say) as server,
         ):
-            command = [str(server.bin_directory / "pg_dump"), "--format=custom", server.url]
-            if complaint := _run(command, stdout=draft):
+            draft = Path(scratch, "draft")
+            draft.touch(mode=0o600)
+            pg_dump = server.bin_directory / "pg_dump"
+            if complaint := _run(pg_dump, "--format=custom", f"--file={draft}", server.url):
                 raise SettlementError(
                     f"Could not back up to {target}: {complaint}\nPut that right and try again."
                 )
-            os.fsync(draft.fileno())
-            _publish(Path(draft.name), target)
+            flush(draft)
+            _publish(draft, target)
 
 
 def restore(
@@ -90,7 +91,6 @@ def _publish(draft: Path, target: Path) -> None:
         # Memory sticks and some network drives have no links.
         _refuse_to_overwrite(target)
         draft.rename(target)
-        draft.touch(mode=0o600)  # The temporary file expects to delete itself.
     flush(target.parent)
 
 
@@ -110,19 +110,19 @@ def _major_that_wrote(source: Path) -> int:
 
 def _load(source: Path, bin_directory: Path, url: str) -> None:
     options = ["--single-transaction", "--no-owner", "--no-privileges", f"--dbname={url}"]
-    if complaint := _run([str(bin_directory / "pg_restore"), *options, str(source.absolute())]):
+    if complaint := _run(bin_directory / "pg_restore", *options, source.absolute()):
         raise SettlementError(
             f"Could not restore {source}: {complaint}\n"
             "Nothing was changed. If the file is damaged, try another backup."
         )
 
 
-def _run(command: list[str], stdout: int | IO[bytes] = subprocess.DEVNULL) -> str | None:
+def _run(*command: str | Path) -> str | None:
     """Run a client program. If it fails, return its first line: later ones may quote the data."""
     result = subprocess.run(
         command,
         stdin=subprocess.DEVNULL,
-        stdout=stdout,
+        stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         errors="replace",
         env=clean_environment(),

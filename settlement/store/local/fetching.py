@@ -3,11 +3,17 @@
 import os
 import shutil
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from settlement.errors import SettlementError
 from settlement.store.local.accounts import is_root
-from settlement.store.local.files import FileLock, explaining_disk_errors, flush, rename_durably
+from settlement.store.local.files import (
+    FileLock,
+    explaining_disk_errors,
+    flush_tree,
+    rename_durably,
+)
 
 # Root's own cache is out of reach of the account that runs the server.
 ROOT_CACHE = Path("/var/cache/settlement")
@@ -43,7 +49,6 @@ def fetch_postgres(major: int, say: Callable[[str], None]) -> Path:
 
 def _download(major: int, scratch: Path, prefix: Path) -> Path:
     import asyncio
-    from concurrent.futures import ThreadPoolExecutor
 
     import rattler
 
@@ -85,5 +90,5 @@ def _publish(unpacked: Path, prefix: Path) -> None:
         if not path.is_symlink():
             # Whatever root's umask is, the server's account has to read these.
             path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
-            flush(path)
+    flush_tree(unpacked)
     rename_durably(unpacked, prefix)

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,22 +33,26 @@ class FileLock:
         fcntl.flock(self.descriptor, fcntl.LOCK_EX)
 
     def try_take(self) -> bool:
-        try:
-            fcntl.flock(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        return True
+        return self._try(fcntl.LOCK_EX)
 
     def release(self) -> None:
         fcntl.flock(self.descriptor, fcntl.LOCK_UN)
 
-    def is_free(self) -> bool:
-        if free := self.try_take():
+    def is_taken(self) -> bool:
+        # Asked with a shared lock, so that two who ask at once do not see each other.
+        if free := self._try(fcntl.LOCK_SH):
             self.release()
-        return free
+        return not free
 
     def is_still_in_place(self) -> bool:
         return self.path.exists() and os.path.samestat(os.fstat(self.descriptor), self.path.stat())
+
+    def _try(self, mode: int) -> bool:
+        try:
+            fcntl.flock(self.descriptor, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
 
 
 def flush(path: Path) -> None:
@@ -57,6 +62,13 @@ def flush(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def flush_tree(top: Path) -> None:
+    """Flush many files at a time, so that the disk can commit them together."""
+    paths = [path for path in [top, *top.rglob("*")] if not path.is_symlink()]
+    with ThreadPoolExecutor(32) as threads:
+        list(threads.map(flush, paths))
 
 
 def rename_durably(source: Path, target: Path) -> None:

@@ -57,7 +57,13 @@ class Folder:
             ignore.write_text("*\n")
 
     def has_had_data(self) -> bool:
-        return any(path.exists() for path in (self.finished_data, self.data, self.last_seen_at))
+        signs = {self.data, self.finished_data, self.last_seen_at}
+        return self.path.exists() and not signs.isdisjoint(self.path.iterdir())
+
+    def is_settled(self) -> bool:
+        """Whether it was last used right here, and no change of data was left half done."""
+        half_done = self.unfinished_data.exists() or self.finished_data.exists()
+        return not half_done and self._last_workspace() == self.workspace
 
     def data_major(self) -> int:
         try:
@@ -73,12 +79,13 @@ class Folder:
         """A short path, the same for every user of this folder and different for any other.
 
         The inode tells a copy from its original and survives a move. The random token tells a
-        new workspace from a deleted one whose inode it was given, and makes the name unguessable.
+        new workspace from a deleted one whose inode it was given.
         """
         with FileLock(self.path / "socket-token") as token:
-            token.take()
-            if not token.path.stat().st_size:
-                token.path.write_text(secrets.token_hex(16))
+            if not token.path.read_text():
+                token.take()
+                if not token.path.read_text():
+                    token.path.write_text(secrets.token_hex(16))
             status = token.path.stat()
             identity = f"{token.path.read_text()} {status.st_dev} {status.st_ino}"
         # Not TMPDIR, which differs between a shell and cron and may be too long for a socket.
@@ -98,13 +105,14 @@ class Folder:
 
     def note_whereabouts(self, say: Callable[[str], None]) -> None:
         """Remember where the workspace is, and speak up once if it was last used elsewhere."""
-        here = os.fsencode(self.workspace)
-        before = self.last_seen_at.read_bytes() if self.last_seen_at.exists() else b""
-        if before == here:
-            return
-        if before:
+        before = self._last_workspace()
+        if before not in (None, self.workspace):
             say(
-                f"This workspace and its ledger were moved or copied from {os.fsdecode(before)}. "
+                f"This workspace and its ledger were moved or copied from {before}. "
                 "If it is a copy, bill from only one of the two: neither sees the other's charges."
             )
-        self.last_seen_at.write_bytes(here)
+        self.last_seen_at.write_bytes(os.fsencode(self.workspace))
+
+    def _last_workspace(self) -> Path | None:
+        written = self.last_seen_at.read_bytes() if self.last_seen_at.exists() else b""
+        return Path(os.fsdecode(written)) if written else None

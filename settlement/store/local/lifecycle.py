@@ -4,7 +4,6 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
 from pathlib import Path
 
 from settlement.errors import SettlementError
@@ -34,7 +33,7 @@ class LocalServer:
 
     @property
     def bin_directory(self) -> Path:
-        return self._binaries.directory
+        return self._find_binaries().directory
 
     def ensure_running(self) -> None:
         """Start the server again if it has died. Cheap when it has not."""
@@ -49,8 +48,7 @@ class LocalServer:
             self._postmaster.stop(immediate=immediate)
             self._adopt_or_start()
 
-    @cached_property
-    def _binaries(self) -> Binaries:
+    def _find_binaries(self) -> Binaries:
         major = self._folder.data_major()
         return find_binaries(range(major, major + 1), server_account(self._folder.data), self._say)
 
@@ -66,12 +64,9 @@ class LocalServer:
             yield
 
     def _adopt_or_start(self) -> None:
-        if self._postmaster.has_lost_its_socket():
-            self._postmaster.stop()
         if not self._postmaster.comes_up(self._folder.data):
-            self._folder.data_major()
             account = server_account(self._folder.data)
-            self._postmaster.start(self._folder.data, self._binaries, account)
+            self._postmaster.start(self._folder.data, self._find_binaries(), account)
 
 
 @contextmanager
@@ -87,7 +82,8 @@ def local_postgres(
             users.share()
             postmaster = Postmaster(folder, stack.enter_context(FileLock(folder.server_lock)))
             stack.callback(_leave, users, postmaster)
-            _prepare_data(folder, postmaster, say)
+            if not folder.is_settled():
+                _prepare_data(folder, postmaster, say)
         server = LocalServer(folder, users, postmaster, say)
         server.ensure_running()
         yield server

@@ -5,6 +5,7 @@ for the kernel. A pid file cannot answer it: it outlives a kill, is copied with 
 may by now name another program.
 """
 
+import errno
 import os
 import shutil
 import signal
@@ -18,7 +19,7 @@ from urllib.parse import quote
 from settlement.errors import SettlementError
 from settlement.store.local.accounts import Account, is_root
 from settlement.store.local.binaries import Binaries
-from settlement.store.local.files import FileLock
+from settlement.store.local.files import FileLock, flush_tree
 from settlement.store.local.folder import Folder
 
 ROLE = "settlement"
@@ -61,7 +62,7 @@ class Postmaster:
         account.own(data)
         # The C locale sorts alike on every machine, so the indexes survive a move or an upgrade.
         options = [f"--username={ROLE}", "--encoding=UTF8", "--locale=C"]
-        options += ["--auth-local=trust", "--auth-host=reject"]
+        options += ["--auth-local=trust", "--auth-host=reject", "--no-sync"]
         with self._handing_over(data) as (address, descriptors):
             command = [str(binaries.directory / "initdb"), "-D", address, *options]
             result = account.run(command, descriptors=descriptors)
@@ -70,6 +71,7 @@ class Postmaster:
                 f"Could not create the local database in {self._folder.path}:\n"
                 f"{_last_lines(result.stdout)}\nPut that right, or set SETTLEMENT_DATABASE_URL."
             )
+        flush_tree(data)  # Quicker than initdb's own sync, which takes one file at a time.
 
     def start(self, data: Path, binaries: Binaries, account: Account) -> None:
         """Start a server on data that none is running on, and wait until it answers."""
@@ -97,62 +99,52 @@ class Postmaster:
     def answers(self) -> bool:
         from psycopg import pq
 
-        if not self._socket.exists() or self._server_lock.is_free():
+        if not self._socket.exists() or not self._server_lock.is_taken():
             return False
         return pq.PGconn.ping(f"{self.url}&connect_timeout=2".encode()) == pq.Ping.OK
 
     def comes_up(self, data: Path) -> bool:
         """Wait until the server answers (True) or the last of its processes is gone (False)."""
-        for _ in self._while_alive():
-            if _announces_ready(data) and self.answers():
-                return True
-        return False
-
-    def has_lost_its_socket(self) -> bool:
-        return (
-            not self._server_lock.is_free()
-            and _announces_ready(self._folder.data)
-            and not self._socket.exists()
-        )
+        return any(_announces_ready(data) and self.answers() for _ in self._while_alive())
 
     def stop(self, *, immediate: bool = False) -> None:
-        """Return once every process is gone. Those of a killed server leave by themselves."""
+        """Return once every process is gone."""
         signalled = False
         for _ in self._while_alive():
-            if not signalled and (pid := self._proven_pid()):
-                with suppress(ProcessLookupError):
+            if not signalled and self._is_listening():
+                # It listens, so the pid that it wrote beside its socket is still its own.
+                with suppress(FileNotFoundError, ProcessLookupError):
+                    pid = int(Path(f"{self._socket}.lock").read_bytes().split()[0])
                     os.kill(pid, signal.SIGQUIT if immediate else signal.SIGINT)
                 signalled = True
         shutil.rmtree(self._sockets, ignore_errors=True)
 
     def _while_alive(self) -> Iterator[None]:
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while not self._server_lock.is_free():
+        while self._server_lock.is_taken():
             if time.monotonic() > deadline:
                 raise SettlementError(
                     f"The local database in {self._folder.path} is running but has not responded "
                     f"for {PATIENCE_SECONDS} seconds. See {self._folder.log}, end the processes "
                     f"that have {self._folder.server_lock} open, and try again."
                 )
+            if self._is_out_of_reach():
+                _quit_postgres_processes_in(self._folder.data)
             yield
             time.sleep(POLL_SECONDS)
 
-    def _proven_pid(self) -> int | None:
-        """The server's pid, only if it listens on our socket or works in our data directory."""
-        with suppress(OSError, ValueError), socket.socket(socket.AF_UNIX) as probe:
-            probe.settimeout(1)
-            probe.connect(str(self._socket))
-            return _pid_in(Path(f"{self._socket}.lock"))
-        with suppress(OSError, ValueError):
-            pid = _pid_in(self._folder.data / "postmaster.pid")
-            if _announces_ready(self._folder.data) and self._is_postgres_on_our_data(pid):
-                return pid
-        return None
+    def _is_out_of_reach(self) -> bool:
+        """The server was killed and left a busy backend, or /tmp was cleaned under it."""
+        return (
+            self._server_lock.is_still_in_place()
+            and _announces_ready(self._folder.data)
+            and not self._is_listening()
+        )
 
-    def _is_postgres_on_our_data(self, pid: int) -> bool:
-        process = Path("/proc", str(pid))
-        named_postgres = (process / "comm").read_text() == "postgres\n"
-        return named_postgres and self._folder.data.samefile(process / "cwd")
+    def _is_listening(self) -> bool:
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.setblocking(False)
+            return probe.connect_ex(str(self._socket)) in (0, errno.EAGAIN)
 
     def _prepare_socket_directory(self, account: Account) -> None:
         # Made afresh, which fails if the name is someone else's and clears a killed server's files.
@@ -184,8 +176,12 @@ def _announces_ready(data: Path) -> bool:
         return False
 
 
-def _pid_in(lock_file: Path) -> int:
-    return int(lock_file.read_bytes().partition(b"\n")[0])
+def _quit_postgres_processes_in(data: Path) -> None:
+    """Linux only. Elsewhere a killed server's backends leave when their statements end."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if (process / "comm").read_bytes() == b"postgres\n" and data.samefile(process / "cwd"):
+                os.kill(int(process.name), signal.SIGQUIT)
 
 
 def _last_lines(output: str) -> str:
