@@ -12,6 +12,7 @@ import pytest
 
 from settlement.errors import SettlementError
 from settlement.store.local import discard, has_database, local_postgres
+from settlement.store.local.postmaster import Postmaster
 from tests.local.helpers import (
     charges,
     is_up,
@@ -94,6 +95,23 @@ def test_a_killed_server_comes_back_although_a_busy_backend_outlived_it(workspac
 
         assert charges(server.url) == ["first", "second"]
         assert busy.get_result().status == psycopg.pq.ExecStatus.FATAL_ERROR
+
+
+def test_a_server_killed_while_it_starts_is_started_again(workspace, monkeypatch):
+    launch = Postmaster._launch
+    pid_file = workspace / ".settlement/postgres/postmaster.pid"
+
+    def launch_and_kill_once(*arguments):
+        monkeypatch.undo()
+        log_start = launch(*arguments)
+        wait_until(lambda: pid_file.exists() and pid_file.read_text())
+        os.kill(server_pid(workspace), signal.SIGKILL)
+        wait_until(lambda: not is_up(arguments[0].url))
+        return log_start
+
+    monkeypatch.setattr(Postmaster, "_launch", launch_and_kill_once)
+    with local_postgres(workspace) as server:
+        assert charges(server.url) == ["first"]
 
 
 def test_a_pid_that_now_belongs_to_another_program_is_left_alone(workspace):

@@ -26,6 +26,7 @@ ROLE = "settlement"
 PORT = 5432  # Only a part of the socket's name: nothing listens on TCP.
 POLL_SECONDS = 0.002
 PATIENCE_SECONDS = 60  # Room for crash recovery, or a last checkpoint, on a slow disk.
+START_ATTEMPTS = 3  # A server can be killed while it starts, too.
 LOG_LIMIT_BYTES = 1_000_000
 SETTINGS = {
     "listen_addresses": "",
@@ -76,25 +77,15 @@ class Postmaster:
     def start(self, data: Path, binaries: Binaries, account: Account) -> None:
         """Start a server on data that none is running on, and wait until it answers."""
         account.own(data)
-        self._prepare_socket_directory(account)
-        (data / "postmaster.pid").unlink(missing_ok=True)
-        settings = SETTINGS | {"unix_socket_directories": self._sockets}
-        options = [f"--{name}={value}" for name, value in settings.items()]
-        with self._folder.log.open("ab") as log:
-            if log.tell() > LOG_LIMIT_BYTES:
-                log.truncate(0)
-            log_start = log.seek(0, os.SEEK_END)
-            with self._handing_over(data) as (address, descriptors):
-                # The shell exits at once, so the server is not our child and can outlive us.
-                detach = ["/bin/sh", "-c", '"$@" &', "sh"]
-                command = [*detach, str(binaries.directory / "postgres"), "-D", address, *options]
-                account.run(command, descriptors=descriptors, output=log)
-        if not self.comes_up(data):
-            said = self._folder.log.read_bytes()[log_start:].decode(errors="replace")
-            raise SettlementError(
-                f"The local database in {data} did not start:\n{_last_lines(said)}\n"
-                f"Put that right, or restore a backup. The whole log is in {self._folder.log}."
-            )
+        for _ in range(START_ATTEMPTS):
+            log_start = self._launch(data, binaries, account)
+            if self.comes_up(data):
+                return
+        said = self._folder.log.read_bytes()[log_start:].decode(errors="replace")
+        raise SettlementError(
+            f"The local database in {data} did not start:\n{_last_lines(said)}\n"
+            f"Put that right and try again. The whole log is in {self._folder.log}."
+        )
 
     def answers(self) -> bool:
         from psycopg import pq
@@ -118,6 +109,22 @@ class Postmaster:
                     os.kill(pid, signal.SIGQUIT if immediate else signal.SIGINT)
                 signalled = True
         shutil.rmtree(self._sockets, ignore_errors=True)
+
+    def _launch(self, data: Path, binaries: Binaries, account: Account) -> int:
+        """Return the offset in the log at which this server's lines begin."""
+        self._prepare_socket_directory(account)
+        (data / "postmaster.pid").unlink(missing_ok=True)
+        settings = SETTINGS | {"unix_socket_directories": self._sockets}
+        options = [f"--{name}={value}" for name, value in settings.items()]
+        with self._folder.log.open("ab") as log, self._handing_over(data) as (address, descriptors):
+            if log.tell() > LOG_LIMIT_BYTES:
+                log.truncate(0)
+            log_start = log.seek(0, os.SEEK_END)
+            # The shell exits at once, so the server is not our child and can outlive us.
+            detach = ["/bin/sh", "-c", '"$@" &', "sh"]
+            command = [*detach, str(binaries.directory / "postgres"), "-D", address, *options]
+            account.run(command, descriptors=descriptors, output=log)
+        return log_start
 
     def _while_alive(self) -> Iterator[None]:
         deadline = time.monotonic() + PATIENCE_SECONDS
