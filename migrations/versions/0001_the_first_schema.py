@@ -96,6 +96,7 @@ def upgrade() -> None:
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("file_name", sa.Text(), nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=True),
         sa.Column(
             "at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False
         ),
@@ -281,7 +282,6 @@ def upgrade() -> None:
         sa.Column("total_minor", sa.BigInteger(), nullable=True),
         sa.Column("closing", sa.Text(), nullable=True),
         sa.Column("unwinding", sa.Text(), nullable=True),
-        sa.Column("adopted", sa.Boolean(), server_default="false", nullable=False),
         sa.Column("adopted_payment", sa.Text(), nullable=True),
         sa.Column("adopted_number", sa.BigInteger(), nullable=True),
         sa.CheckConstraint("closing IN ('paid', 'written_off')", name="known_closing"),

@@ -82,6 +82,7 @@ imports = Table(
     required("kind"),
     required("file_name"),
     required("digest"),
+    Column("fingerprint", Text),  # Of its usage rows without ids, in any order or spelling.
     stamp("at"),
 )
 

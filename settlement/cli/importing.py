@@ -1,0 +1,183 @@
+"""`settlement import`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from settlement.cli.common import ConfigOption, JsonOption, with_database
+
+if TYPE_CHECKING:
+    from settlement.config import Workspace
+    from settlement.importing.report import Report
+    from settlement.ledger.sql import Database
+
+_READING = "Reading the file"
+
+
+class Kind(StrEnum):
+    accounts = "accounts"
+    subscriptions = "subscriptions"
+    usage = "usage"
+    adjustments = "adjustments"
+    notes = "notes"
+
+
+class DateOrder(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+    ymd = "ymd"
+
+
+class DecimalMark(StrEnum):
+    point = "point"
+    comma = "comma"
+
+
+def import_file(
+    kind: Annotated[Kind, typer.Argument(help="What the file holds.")],
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, xlsx, JSON or JSON Lines.")],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would happen, and store nothing.")
+    ] = False,
+    skip_invalid: Annotated[
+        bool, typer.Option("--skip-invalid", help="Import the good rows; save the rest to a file.")
+    ] = False,
+    rejects: Annotated[
+        Path | None, typer.Option(help="Where to save rejected rows. Default: beside the file.")
+    ] = None,
+    add: Annotated[
+        bool, typer.Option("--add", help="Count the rows as well as stored ones that they overlap.")
+    ] = False,
+    replace: Annotated[
+        bool,
+        typer.Option(
+            "--replace",
+            help="Remove stored rows that the file lacks: usage on its accounts, meters and days, "
+            "or all of its accounts' subscriptions, adjustments or notes.",
+        ),
+    ] = False,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--map",
+            metavar="COLUMN=HEADING",
+            help="The file's name for a column, like quantity=Calls. Repeatable.",
+            rich_help_panel=_READING,
+        ),
+    ] = None,
+    defaults: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--default",
+            metavar="COLUMN=VALUE",
+            help="A value for a missing or empty column, like seller=uk. Repeatable.",
+            rich_help_panel=_READING,
+        ),
+    ] = None,
+    sheet: Annotated[
+        str | None, typer.Option(help="Which sheet of a workbook.", rich_help_panel=_READING)
+    ] = None,
+    date_order: Annotated[
+        DateOrder | None, typer.Option(help="How to read 03/04/2026.", rich_help_panel=_READING)
+    ] = None,
+    decimal: Annotated[
+        DecimalMark | None,
+        typer.Option(help="The decimal mark, which settles 1,234.", rich_help_panel=_READING),
+    ] = None,
+    encoding: Annotated[
+        str | None,
+        typer.Option(help="If not UTF-8, UTF-16 or Windows-1252.", rich_help_panel=_READING),
+    ] = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Import accounts, subscriptions, usage, adjustments or notes.
+
+    A file is stored whole or not at all, and importing it again changes nothing.
+
+    Example: settlement import usage october.csv --dry-run
+    """
+    from settlement.cli.output import progress
+    from settlement.importing import files
+
+    if add and replace:
+        raise typer.BadParameter("choose --add or --replace, not both")
+    overlap: Literal["refuse", "add", "replace"] = "add" if add else "refuse"
+    options = files.Options(
+        dry_run=dry_run,
+        skip_invalid=skip_invalid,
+        rejects=rejects,
+        overlap="replace" if replace else overlap,
+        columns=_pairs("--map", columns, "quantity=Calls"),
+        defaults=_pairs("--default", defaults, "seller=uk"),
+        sheet=sheet,
+        encoding=encoding,
+        date_order=date_order.value if date_order else None,
+        decimal=decimal.value if decimal else None,
+    )
+
+    async def job(workspace: "Workspace", database: "Database") -> "Report":
+        with progress(f"Importing {kind}", 1) as update:
+            settings = workspace.settings
+            return await files.import_file(database, settings, kind.value, file, options, update)
+
+    try:
+        report = with_database(config, job)
+    except files.RowsRejected as refusal:
+        if as_json:
+            _print_json(refusal.report, stored=False)
+        elif dry_run:
+            _print_counts(refusal.report)
+        raise
+    if as_json:
+        _print_json(report, stored=not dry_run)
+    else:
+        _print_counts(report)
+        _print_details(report)
+
+
+def _pairs(flag: str, given: list[str] | None, example: str) -> dict[str, str]:
+    pairs = [item.partition("=") for item in given or []]
+    if not all(name.strip() and value.strip() for name, _, value in pairs):
+        raise typer.BadParameter(f"write it like {flag} {example}", param_hint=flag)
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def _print_counts(report: "Report") -> None:
+    from settlement.cli.output import say
+    from settlement.importing.report import counted
+
+    removed = f" {counted(report.removed, 'stored row')} removed." if report.removed else ""
+    if report.dry_run:
+        say("A dry run: nothing is stored.", style="yellow")
+    say(
+        f"{report.file}: {counted(report.rows, 'row')} of {report.kind}. {report.new:,} new, "
+        f"{report.updated:,} updated, {report.duplicate:,} duplicate, {report.rejected:,} "
+        f"rejected.{removed}"
+    )
+
+
+def _print_details(report: "Report") -> None:
+    from settlement.cli.output import say
+    from settlement.importing.report import listed
+
+    details = list(report.notices)
+    if report.conflicts:
+        conflicts = listed(report.conflicts, report.conflicting)
+        details.insert(0, f"Duplicates in conflict with the row that counts:\n{conflicts}")
+    if report.rejections:
+        saved = f", and saved to {report.rejects_file}" if report.rejects_file else ""
+        details.insert(0, f"Rejected{saved}:\n{listed(report.rejections, report.rejected)}")
+    for line in "\n".join(details).splitlines():
+        say(line)
+
+
+def _print_json(report: "Report", *, stored: bool) -> None:
+    from dataclasses import asdict
+
+    from settlement.cli.output import print_json
+
+    saved = report.rejects_file and str(report.rejects_file)
+    print_json(asdict(report) | {"rows": report.rows, "stored": stored, "rejects_file": saved})

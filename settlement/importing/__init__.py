@@ -1,0 +1,1 @@
+"""Read the files that people have into the database. Start at `files.import_file`."""

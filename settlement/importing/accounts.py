@@ -1,0 +1,173 @@
+"""Check and store accounts. A row for a stored account updates it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
+
+from email_validator import EmailNotValidError, validate_email
+from stdnum.util import get_cc_module
+
+from settlement.billing import india
+from settlement.config import Settings
+from settlement.importing.batch import Batch
+from settlement.importing.formats.table import Record
+from settlement.importing.places import country_code, zone_named
+from settlement.importing.report import quoted
+from settlement.importing.rows import Invalid, Row
+from settlement.ledger import leases
+
+
+class Account(NamedTuple):
+    id: str
+    name: str
+    email: str
+    address: str
+    country: str
+    state: str | None
+    tax_id: str | None
+    timezone: str | None
+    seller: str
+    stripe_customer: str
+    payment_method: str | None
+    mandate: str | None
+
+
+_COLUMNS = ", ".join(Account._fields)
+
+
+async def store(batch: Batch) -> None:
+    sql, report = batch.sql, batch.report
+    stored = {row.id: Account(*row) for row in await sql.all(f"SELECT {_COLUMNS} FROM accounts")}
+    found = _agreed(batch, batch.read_all(partial(_account, batch.settings, stored)))
+    changed = [account for account in found if stored.get(account.id) != account]
+    report.updated = sum(account.id in stored for account in changed)
+    report.new = len(changed) - report.updated
+    report.duplicate += len(found) - len(changed)
+    if not changed:
+        return
+    await sql.run(
+        f"""INSERT INTO accounts ({_COLUMNS})
+            SELECT * FROM unnest({", ".join(f"%({name})b::text[]" for name in Account._fields)})
+            ON CONFLICT (id) DO UPDATE
+            SET {", ".join(f"{name} = excluded.{name}" for name in Account._fields[1:])}""",
+        **{name: [getattr(account, name) for account in changed] for name in Account._fields},
+    )
+    await batch.refresh_statistics("accounts")
+    # A bill that waits for a new card or a missing state can go on now.
+    waiting = await sql.all(
+        """SELECT b.id FROM bills b JOIN threads t USING (id)
+           WHERE b.account = ANY(%(accounts)s) AND t.finished_at IS NULL""",
+        accounts=[account.id for account in changed],
+    )
+    await leases.wake(sql, *(bill.id for bill in waiting))
+
+
+def _agreed(batch: Batch, found: list[tuple[Record, Account]]) -> list[Account]:
+    """Each account once. Rows that disagree are all rejected: either could be the right one."""
+    versions = defaultdict[str, list[tuple[Record, Account]]](list)
+    for record, account in found:
+        versions[account.id].append((record, account))
+    agreed = []
+    for rows in versions.values():
+        first_record, first = rows[0]
+        rival = next((record for record, account in rows if account != first), None)
+        if rival is None:
+            agreed.append(first)
+            batch.report.duplicate += len(rows) - 1
+            continue
+        for record, account in rows:
+            other = rival if account == first else first_record
+            reason = f"{quoted(account.id)} is also on line {other.line}, with other details"
+            batch.rows.reject(record, Invalid("account", f"{reason}; keep one"))
+    return agreed
+
+
+def _account(settings: Settings, stored: Mapping[str, Account], row: Row) -> Account:
+    account = row.text("account", 64)
+
+    def optional(column: str) -> str | None:
+        return (
+            row.optional(column) if row.has(column) else getattr(stored.get(account), column, None)
+        )
+
+    country = _country(row.text("country"))
+    state = _state(optional("state"), country)
+    payment_method, mandate = optional("payment_method"), optional("mandate")
+    return Account(
+        id=account,
+        name=row.text("name"),
+        email=_email(row.text("email", 400)),
+        address=row.text("address", 500, lines=True),
+        country=country,
+        state=state,
+        tax_id=_tax_id(optional("tax_id"), country, state),
+        timezone=_timezone(optional("timezone")),
+        seller=row.choice("seller", settings.sellers, "a seller in settlement.toml"),
+        stripe_customer=_stripe_id("stripe_customer", row.text("stripe_customer"), "cus"),
+        payment_method=payment_method and _stripe_id("payment_method", payment_method, "pm"),
+        mandate=mandate and _stripe_id("mandate", mandate, "mandate"),
+    )
+
+
+def _country(text: str) -> str:
+    if code := country_code(text):
+        return code
+    raise Invalid("country", f"{quoted(text)} is not a country; write it like GB or India")
+
+
+def _state(text: str | None, country: str) -> str | None:
+    if text is None or country != "IN":
+        return text
+    if code := india.state_code(text):
+        return code
+    raise Invalid("state", f"{quoted(text)} is not an Indian state; write it like KA or Karnataka")
+
+
+def _email(text: str) -> str:
+    try:
+        address = validate_email(
+            text.removeprefix("mailto:"),
+            check_deliverability=False,
+            allow_smtputf8=False,
+            allow_display_name=True,
+        )
+    except EmailNotValidError as error:
+        cause = str(error).rstrip(".")
+        raise Invalid(
+            "email", f"{quoted(text)} is not one email address ({cause}); correct it"
+        ) from None
+    return address.ascii_email or address.normalized
+
+
+def _tax_id(text: str | None, country: str, state: str | None) -> str | None:
+    national = get_cc_module(country, "gstin" if country == "IN" else "vat")
+    if text is None or national is None:
+        return text
+    if not national.is_valid(text):
+        name = "GSTIN" if country == "IN" else f"{country} VAT number"
+        raise Invalid("tax_id", f"{quoted(text)} is not a valid {name}; check it with the customer")
+    number = re.sub(r"[\s.-]", "", text).upper()
+    if country == "IN" and state and india.state_code(number[:2]) != state:
+        raise Invalid(
+            "tax_id",
+            f"a GSTIN in {india.state_name(state)} starts with {india.gst_state_number(state)}, "
+            f"not {number[:2]}; correct the state or the GSTIN",
+        )
+    return number
+
+
+def _timezone(text: str | None) -> str | None:
+    if text is None:
+        return None
+    if zone := zone_named(text):
+        return zone.key
+    raise Invalid("timezone", f"{quoted(text)} is not a time zone; use a name like Europe/London")
+
+
+def _stripe_id(column: str, text: str, prefix: str) -> str:
+    # Neither is quoted back: a card number or a secret key may have been pasted here.
+    if not re.fullmatch(r"(?![sr]k_(live|test)_)(?![\d-]+$)[\w-]+", text, re.ASCII):
+        raise Invalid(column, f"it is not a Stripe id; copy the one that starts with {prefix}_")
+    return text

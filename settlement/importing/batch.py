@@ -1,0 +1,87 @@
+"""One import under way: what every kind of file needs in order to be stored."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Self, TypeVar
+from zoneinfo import ZoneInfo
+
+from settlement.config import Settings
+from settlement.errors import SettlementError
+from settlement.importing.formats.table import Record, Table
+from settlement.importing.options import Options
+from settlement.importing.report import Report, quoted
+from settlement.importing.rows import Invalid, Row, Rows
+from settlement.ledger.sql import Sql
+
+T = TypeVar("T")
+
+MOST_ROWS = 250_000
+"""For every kind but usage, which is streamed."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    id: int
+    sql: Sql
+    settings: Settings
+    options: Options
+    table: Table
+    rows: Rows
+    report: Report
+
+    def read_all(self, parse: Callable[[Row], T]) -> list[tuple[Record, T]]:
+        # Counting is quick, and checking a row is not.
+        large = self.table.path.stat().st_size > MOST_ROWS
+        if large and next(islice(self.table.records(), MOST_ROWS, None), None):
+            raise SettlementError(
+                f"{self.report.file} is over the limit of {MOST_ROWS:,} rows. Split it, and "
+                "import each part."
+            )
+        return list(self.rows.read(parse))
+
+    async def refresh_statistics(self, table: str) -> None:
+        """Without this, a run straight after a large import is planned for an empty table."""
+        if self.report.new + self.report.removed >= 1000 and not self.options.dry_run:
+            await self.sql.run(f"ANALYZE {table}")
+
+
+class Directory:
+    """The stored accounts, and the zone in which each one's days begin."""
+
+    def __init__(self) -> None:
+        self.zones: dict[str, ZoneInfo] = {}
+        self._by_customer: dict[str, list[str]] = {}
+        self._lost_sellers: dict[str, str] = {}
+        self._folded: dict[str, str] = {}
+
+    @classmethod
+    async def load(cls, batch: Batch) -> Self:
+        directory = cls()
+        query = "SELECT id, timezone, seller, stripe_customer FROM accounts ORDER BY id"
+        for account in await batch.sql.all(query):
+            if seller := batch.settings.sellers.get(account.seller):
+                directory.zones[account.id] = ZoneInfo(account.timezone or seller.timezone)
+                directory._by_customer.setdefault(account.stripe_customer, []).append(account.id)
+                directory._folded[account.id.casefold().lstrip("0")] = account.id
+            else:
+                directory._lost_sellers[account.id] = account.seller
+        return directory
+
+    def find(self, row: Row) -> tuple[str, ZoneInfo]:
+        """The account that a row names, by its own id or by its Stripe customer's."""
+        name = row.text("account")
+        if zone := self.zones.get(name):
+            return name, zone
+        match self._by_customer.get(name, []):
+            case [account]:
+                return account, self.zones[account]
+            case [first, second, *_]:
+                reason = f"is the Stripe customer of both {first} and {second}; name the account"
+            case _ if seller := self._lost_sellers.get(name):
+                reason = f"has the seller {seller}, which is not in settlement.toml; add it there"
+            case _ if near := self._folded.get(name.casefold().lstrip("0")):
+                reason = f"is not an account; did you mean {near!r}?"
+            case _:
+                reason = "is not an account; correct it, or import the account first"
+        raise Invalid("account", f"{quoted(name)} {reason}")

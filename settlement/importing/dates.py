@@ -1,0 +1,213 @@
+"""Days, instants and months, as people and programs write them."""
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from decimal import Decimal
+from functools import cache, cached_property, lru_cache
+
+from babel.dates import get_month_names
+
+from settlement.billing.periods import Period
+from settlement.importing.cells import key
+from settlement.importing.numbers import Ambiguous
+from settlement.importing.options import DateOrder
+from settlement.importing.places import zone_named
+from settlement.importing.report import quoted
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d:\d\d)|\d{8}T\d{4}")
+_CLOCK = re.compile(
+    r"(?P<day>.+?)(?:[tT_]|,? +(?:at |- )?)(?P<hour>\d{1,2})(?=:| ?[ap]\.?m\b)"
+    r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?"
+    r" ?(?:(?P<half>[ap])\.?m\b\.?)? ?(?P<zone>.*?)(?P<year> \d{4})?",
+    re.IGNORECASE,
+)
+_OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+−])(\d{1,2})(?::?([0-5]\d))?(?: [A-Z]+| \(.*\)|\[.*\])?")
+_IN_FIGURES = re.compile(r"(\d{1,4}) ?[-/. ‐‑–年] ?(\d{1,2}) ?[-/. ‐‑–月] ?(\d{1,4})[.日]?")
+_FILLER = re.compile(
+    r"(?<=\d)(?:st|nd|rd|th|er)\b|\b(?:of|de|(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*)\b"
+)
+_EXCEL_DAY_ZERO = datetime.combine(date(1899, 12, 30), time())
+_UNIX_DAY_ZERO = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Dates:
+    """Reads a file's date columns. They are surveyed only when a value needs settling."""
+
+    def __init__(self, order: DateOrder | None, columns: Callable[[], Iterable[str]]) -> None:
+        self._order = order
+        self._columns = columns
+        self._calendar_day = lru_cache(maxsize=4096)(self._read_calendar_day)
+
+    def instant(self, text: str, zone: tzinfo) -> datetime:
+        """Without an offset, the time is in `zone`. A bare date is the start of that day."""
+        moment = self._moment(text, zone)
+        if not 2000 <= moment.year < 2200:
+            raise ValueError(f"{quoted(text)} is in the year {moment.year}; correct it")
+        return moment if moment.tzinfo else moment.replace(tzinfo=zone)
+
+    def day(self, text: str, zone: tzinfo) -> date:
+        moment = self._moment(text, zone)
+        # Many systems write 9999-12-31 for "no end".
+        if not 1970 <= moment.year < 2200 and moment.date() != date.max:
+            raise ValueError(f"{quoted(text)} is in the year {moment.year}; correct it")
+        if moment.tzinfo is None or moment.time() == time() or moment.date() == date.max:
+            return moment.date()
+        local = moment.astimezone(zone)
+        if local.date() != moment.date() and local.time() != time():
+            raise ValueError(
+                f"{quoted(text)} is on {local.date()} in {zone}; write only the day that you mean"
+            )
+        return local.date()
+
+    def month(self, text: str, zone: tzinfo) -> Period:
+        """A whole date counts too, because Excel turns 2026-10 into the first of October."""
+        match _words(text):
+            case [both] if re.fullmatch(r"20\d{4}", both):
+                year, month = both[:4], both[4:]
+            case [year, month] if len(year) == 4 and year.isdecimal():
+                pass
+            case [month, year] if len(year) == 4 or (len(year) == 2 and month.isalpha()):
+                pass
+            case _:
+                year = month = ""
+        try:
+            if not year:
+                return Period.of(self.instant(text, zone).date())
+            number = int(month) if month.isdecimal() else _month_numbers()[key(month)]
+            return Period.of(self.instant(f"{date(_year(year), number, 1)}", zone).date())
+        except (KeyError, ValueError):
+            raise ValueError(f"{quoted(text)} is not a month; write it like 2026-10") from None
+
+    def _moment(self, text: str, zone: tzinfo) -> datetime:
+        if _ISO.match(text):
+            try:
+                return datetime.fromisoformat(text)
+            except ValueError:
+                pass  # It may end in a zone's name, or in am or pm.
+        try:
+            if len(text) > 80:
+                raise ValueError
+            if count := re.fullmatch(r"(\d+)(?:[.,](\d+))?", text):
+                return _counted(count[1], count[2] or "0")
+            clock = _CLOCK.fullmatch(text)
+            if not clock:
+                return datetime.combine(self._calendar_day(text), time())
+            day = self._calendar_day(clock["day"] + (clock["year"] or ""))
+            moment = datetime.combine(day, _time(clock))
+        except (KeyError, ValueError, OverflowError):
+            order = f" in the order {self._order}" if self._order else ""
+            raise ValueError(
+                f"{quoted(text)} is not a date{order}; write it like 2026-10-31 or "
+                "2026-10-31T14:30:00Z"
+            ) from None
+        return _zoned(moment, clock["zone"], zone) if clock["zone"] else moment
+
+    def _read_calendar_day(self, text: str) -> date:
+        figures = _IN_FIGURES.fullmatch(text)
+        if not figures:
+            return _in_words(text, self._order)
+        first, middle, last = figures.groups()
+        if len(first) == 4 or (self._order == "ymd" and len(last) <= 2):
+            return date(_year(first), int(middle), int(last))
+        readings = _readings(first, middle, last)
+        order = self._order
+        if order is None and len(set(readings.values())) > 1:
+            order = self._usual_order
+            if order is None:
+                raise Ambiguous(
+                    f"{quoted(text)} could be {_spoken(readings['dmy'])} or "
+                    f"{_spoken(readings['mdy'])}, and the other dates don't settle it. Add "
+                    "--date-order dmy for the first, or --date-order mdy for the second."
+                )
+        return readings[order or next(iter(readings), "dmy")]
+
+    @cached_property
+    def _usual_order(self) -> DateOrder | None:
+        days = {found.groups() for found in map(_IN_FIGURES.search, self._columns()) if found}
+        readings = [_readings(*figures) for figures in days if len(figures[0]) <= 2]
+        orders = {order for reading in readings if len(reading) == 1 for order in reading}
+        return orders.pop() if len(orders) == 1 else None
+
+
+def _readings(first: str, middle: str, year: str) -> dict[DateOrder, date]:
+    readings: dict[DateOrder, date] = {}
+    with suppress(ValueError):
+        readings["dmy"] = date(_year(year), int(middle), int(first))
+    with suppress(ValueError):
+        readings["mdy"] = date(_year(year), int(first), int(middle))
+    return readings
+
+
+def _year(figures: str) -> int:
+    if len(figures) not in (2, 4):
+        raise ValueError
+    year = int(figures)
+    return year if len(figures) == 4 else year + (2000 if year < 70 else 1900)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\d+|[^\W\d_]+", _FILLER.sub(" ", text.casefold()))
+
+
+def _in_words(text: str, order: DateOrder | None) -> date:
+    match _words(text):
+        case [month, day, year] if month.isalpha():
+            pass
+        case [year, month, day] if len(year) == 4 or (order == "ymd" and len(day) <= 2):
+            pass
+        case [day, month, year]:
+            pass
+        case _:
+            raise ValueError
+    return date(_year(year), _month_numbers()[key(month)], int(day))
+
+
+@cache
+def _month_numbers() -> dict[str, int]:
+    return {
+        key(name): number
+        for language in ("nl", "pt", "it", "es", "fr", "de", "en_GB", "en")
+        for width in ("abbreviated", "wide")
+        for number, name in get_month_names(width, locale=language).items()
+    }
+
+
+def _spoken(day: date) -> str:
+    return f"{day.day} {day:%B %Y}"
+
+
+def _counted(whole: str, fraction: str) -> datetime:
+    """The number of digits tells Excel's days, 20261031, and Unix time in each unit apart."""
+    number = Decimal(f"{whole}.{fraction}")
+    if len(whole) == 5 and 36526 <= number < 73051:
+        return _EXCEL_DAY_ZERO + timedelta(seconds=round(number * 86400))
+    if len(whole) in (8, 12, 14) and not int(fraction):
+        return datetime.fromisoformat(f"{whole[:8]}T{whole[8:] or '00'}")
+    if len(whole) in (10, 13, 16, 19) and whole[0] == "1":
+        return _UNIX_DAY_ZERO + timedelta(microseconds=int(number.scaleb(16 - len(whole))))
+    raise ValueError
+
+
+def _time(clock: re.Match[str]) -> time:
+    hour = int(clock["hour"])
+    if clock["half"]:
+        if hour > 12:
+            raise ValueError
+        hour = hour % 12 + (12 if clock["half"] in "pP" else 0)
+    microsecond = int((clock["fraction"] or "").ljust(6, "0")[:6])
+    return time(hour, int(clock["minute"] or 0), int(clock["second"] or 0), microsecond)
+
+
+def _zoned(moment: datetime, name: str, own: tzinfo) -> datetime:
+    if (offset := _OFFSET.fullmatch(name)) and int(offset[2]) < 24:
+        ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return moment.replace(tzinfo=timezone(ahead if offset[1] == "+" else -ahead))
+    # IST is India, Ireland and Israel, so an abbreviation must be the account's own.
+    for fold in (0, 1):
+        if (local := moment.replace(tzinfo=own, fold=fold)).tzname() == name.upper():
+            return local
+    if named := zone_named("UTC" if name in "zZ" else name):
+        return moment.replace(tzinfo=named)
+    raise ValueError(f"{quoted(name)} is not a time zone; use an offset like +05:30, or Z for UTC")

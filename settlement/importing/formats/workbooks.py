@@ -1,0 +1,135 @@
+"""Excel workbooks."""
+
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, time
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from openpyxl import Workbook, load_workbook
+from openpyxl.utils.escape import unescape
+
+from settlement.errors import SettlementError
+from settlement.importing.cells import Exact, key
+from settlement.importing.columns import Columns, Layout
+from settlement.importing.formats.table import (
+    MOST_TITLE_ROWS,
+    Record,
+    Table,
+    likeness,
+    under_headings,
+)
+
+MOST_UNPACKED_BYTES = 100_000_000
+_NEVER_CALCULATED = re.compile(
+    rb'<c r="([A-Z]+[0-9]+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
+)
+
+
+class Sheet(Table):
+    def __init__(self, path: Path, columns: Columns, sheet: str | None) -> None:
+        super().__init__(path, columns)
+        with self._workbook(check=True) as workbook:
+            names = self._names(workbook, sheet)
+            found = {name: self._headings(workbook, name) for name in names}
+        fitting = [name for name in names if not found[name][0].missing]
+        if len(fitting) > 1:
+            raise SettlementError(
+                f"{path.name} has {columns.kind} on more than one sheet: {', '.join(fitting)}. "
+                f"Import one at a time, like --sheet '{fitting[0]}'."
+            )
+        self._name = max(names, key=lambda name: likeness(found[name][0]))
+        self._layout, self._rows_above = found[self._name]
+        columns.check(self._layout, f"{path.name}, sheet {self._name},")
+
+    def records(self) -> Iterator[Record]:
+        with self._workbook() as workbook:
+            rows = islice(self._rows(workbook, self._name), self._rows_above, None)
+            # A remark beside the table can't have pushed cells along, as it could in a CSV.
+            width = len(self._layout.headings)
+            yield from under_headings(self._layout, ((line, row[:width]) for line, row in rows))
+
+    @contextmanager
+    def _workbook(self, *, check: bool = False) -> Iterator[Workbook]:
+        with self.path.open("rb") as file, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")  # About styles that it skips.
+            try:
+                if check:
+                    self._check_parts()
+                yield load_workbook(file, read_only=True, data_only=True, keep_links=False)
+            except SettlementError:
+                raise
+            except Exception as error:  # openpyxl lets its zip and XML parsers' errors through.
+                raise SettlementError(
+                    f"{self.path.name} is damaged, or is not an Excel workbook. Save it again as "
+                    ".xlsx or CSV."
+                ) from error
+
+    def _check_parts(self) -> None:
+        with zipfile.ZipFile(self.path) as archive:
+            if sum(part.file_size for part in archive.infolist()) > MOST_UNPACKED_BYTES:
+                raise SettlementError(
+                    f"{self.path.name} unpacks to over {MOST_UNPACKED_BYTES // 10**6} MB, the "
+                    "limit for a workbook. Save the sheet as CSV."
+                )
+            for name in archive.namelist():
+                # Such a cell would read as empty, and an empty `seats` or `end` has a meaning.
+                if "worksheets/" in name and (cell := _NEVER_CALCULATED.search(archive.read(name))):
+                    raise SettlementError(
+                        f"{self.path.name}, cell {cell[1].decode()}: its formula has never been "
+                        "calculated. Open the workbook in a spreadsheet program and save it."
+                    )
+
+    def _names(self, workbook: Workbook, wanted: str | None) -> list[str]:
+        sheets = workbook.worksheets
+        if wanted is None:
+            return [sheet.title for sheet in sheets if sheet.sheet_state == "visible"]
+        names = [sheet.title for sheet in sheets]
+        if found := [n for n in names if n == wanted] or [
+            n for n in names if key(n) == key(wanted)
+        ]:
+            return found[:1]
+        raise SettlementError(
+            f"{self.path.name} has no sheet {wanted!r}. Give --sheet one of: {', '.join(names)}."
+        )
+
+    def _headings(self, workbook: Workbook, name: str) -> tuple[Layout, int]:
+        top = list(islice(self._rows(workbook, name), MOST_TITLE_ROWS)) or [(0, [])]
+        found = [(self.columns.layout(_trimmed(cells)), line) for line, cells in top]
+        fitting = (candidate for candidate in found if not candidate[0].missing)
+        return next(fitting, None) or max(found, key=lambda candidate: likeness(candidate[0]))
+
+    def _rows(self, workbook: Workbook, name: str) -> Iterator[tuple[int, list[str]]]:
+        sheet: Any = workbook[name]
+        stated_rows = sheet.max_row or 1
+        sheet.reset_dimensions()  # Some programs state too few, and the rest would be lost.
+        for line, cells in enumerate(sheet.iter_rows(), start=1):
+            self.share_read = min(line / stated_rows, 1)
+            yield line, [_shown(cell) for cell in cells]
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    return cells[: max((n for n, cell in enumerate(cells, start=1) if cell.strip()), default=0)]
+
+
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return unescape(str(value))
+    # Excel keeps 15 digits. Any after those are binary noise, as in 0.30000000000000004.
+    number = Decimal(f"{value:.15g}") if isinstance(value, float) else Decimal(value)
+    style = re.sub(r'"[^"]*"|\\.', "", cell.number_format or "")
+    if "%" in style:
+        return Exact(f"{(number * 100).normalize():f}%")
+    if abs(number) >= 10**15 and isinstance(value, float):
+        return Exact(f"{number:E}")
+    return Exact(f"{number:f}".zfill(len(style) if set(style) == {"0"} else 0))

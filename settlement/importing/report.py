@@ -1,0 +1,79 @@
+"""What became of every row of a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from settlement.errors import SettlementError
+from settlement.importing.options import Kind
+
+MOST_LISTED = 20
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    line: int
+    column: str
+    reason: str
+
+    def __str__(self) -> str:
+        column = f", column {self.column}" if self.column else ""
+        return f"line {self.line}{column}: {self.reason}"
+
+
+@dataclass
+class Report:
+    """Each row is counted once: as new, updated, duplicate or rejected."""
+
+    kind: Kind
+    file: str
+    dry_run: bool = False
+    new: int = 0
+    updated: int = 0
+    duplicate: int = 0
+    rejected: int = 0
+    removed: int = 0
+    """Stored rows that the file replaced."""
+    conflicting: int = 0
+    """The duplicates that disagree with the row that was kept."""
+    rejections: list[Problem] = field(default_factory=list)
+    """The first few. The rejects file has them all."""
+    conflicts: list[Problem] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    rejects_file: Path | None = None
+
+    @property
+    def rows(self) -> int:
+        return self.new + self.updated + self.duplicate + self.rejected
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.new or self.updated or self.removed)
+
+
+class RowsRejected(SettlementError):
+    """Nothing was stored. `report` says what would have become of the other rows."""
+
+    def __init__(self, report: Report, fix: str) -> None:
+        self.report = report
+        saved = f" The rejected rows are in {report.rejects_file}." if report.rejects_file else ""
+        super().__init__(
+            f"{report.file}: {report.rejected:,} of {counted(report.rows, 'row')} rejected, "
+            f"so nothing was imported.\n{listed(report.rejections, report.rejected)}\n{fix}{saved}"
+        )
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Sequence[object], total: int | None = None) -> str:
+    """The first few of `total` items, one to a line."""
+    lines = [f"  {item}" for item in items[:MOST_LISTED]]
+    if more := (total or len(items)) - len(lines):
+        lines.append(f"  and {more:,} more")
+    return "\n".join(lines)
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")

@@ -1,0 +1,133 @@
+"""Subscriptions, adjustments and notes: what each row says, and when two rows compete."""
+
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+from settlement.billing.money import CURRENCIES
+from settlement.billing.periods import Period
+from settlement.config import Settings
+from settlement.importing.numbers import split_unit
+from settlement.importing.report import quoted
+from settlement.importing.rows import Invalid, Row
+
+MOST_NOTE_CHARACTERS = 10_000
+MOST_SEATS = 1_000_000
+
+_SIGNS = {"£": "GBP", "€": "EUR", "₹": "INR", "Rs": "INR", "Rs.": "INR", "¥": "JPY"}
+
+
+@dataclass(frozen=True)
+class Subscription:
+    account: str
+    plan: str
+    first_day: date
+    last_day: date | None
+    seats: int
+
+    def __str__(self) -> str:
+        until = f" to {self.last_day}" if self.last_day else ""
+        return f"{self.account}: {self.plan} × {self.seats} from {self.first_day}{until}"
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    account: str
+    kind: str
+    value: Decimal | None
+    first_day: date
+    last_day: date
+    reason: str
+
+    def __str__(self) -> str:
+        value = "" if self.value is None else f" {self.value:f}"
+        reason = f" ({quoted(self.reason)})" if self.reason else ""
+        return f"{self.account}: {self.kind}{value}, {self.first_day} to {self.last_day}{reason}"
+
+    def touches(self, month: Period) -> bool:
+        return self.first_day <= month.last_day and self.last_day >= month.first_day
+
+    def competes_with(self, other: "Adjustment") -> bool:
+        """Whether one may be a correction of the other."""
+        first, last = max(self.first_day, other.first_day), min(self.last_day, other.last_day)
+        if self.kind == "waive_days":
+            return other.kind == self.kind and first <= last
+        # A discount applies to the whole of any month that it touches.
+        return other.kind == self.kind and Period.of(first) <= Period.of(last)
+
+
+@dataclass(frozen=True)
+class Note:
+    account: str
+    period: str
+    note: str
+
+    def __str__(self) -> str:
+        return f"{self.account}: {self.period}, {quoted(self.note)}"
+
+    def touches(self, month: Period) -> bool:
+        return self.period == str(month)
+
+    def competes_with(self, other: "Note") -> bool:
+        return self.period == other.period
+
+
+def read_subscription(settings: Settings, row: Row, account: str, zone: ZoneInfo) -> Subscription:
+    plan = row.choice("plan", settings.plans, "a plan in settlement.toml")
+    start = row.day("start", zone)
+    end = None if row.is_empty("end") else _last_day(row, "end", zone, start)
+    seats = Decimal(1) if row.is_empty("seats") else row.number("seats")
+    if not 1 <= seats <= MOST_SEATS or seats != int(seats):
+        raise Invalid("seats", f"it is {seats:f}; give a whole number from 1 to {MOST_SEATS:,}")
+    return Subscription(account, plan, start, None if end == date.max else end, int(seats))
+
+
+def read_adjustment(
+    currencies: dict[str, set[str]], row: Row, account: str, zone: ZoneInfo
+) -> Adjustment:
+    kind = row.choice("kind", ("waive_days", "percent_off", "amount_off"), "an adjustment")
+    first_day = row.day("first_day", zone)
+    last_day = _last_day(row, "last_day", zone, first_day)
+    value = None
+    if kind == "percent_off":
+        value = _percentage(row)
+    elif kind == "amount_off":
+        value = _amount(row, currencies.get(account) or set(CURRENCIES))
+    elif not row.is_empty("value"):
+        days = (last_day - first_day).days + 1
+        if row.number("value") not in (0, days):
+            raise Invalid("value", f"the dates waive {days}; correct them, or leave this empty")
+    return Adjustment(account, kind, value, first_day, last_day, row.optional("reason") or "")
+
+
+def read_note(row: Row, account: str, zone: ZoneInfo) -> Note:
+    period = row.month("period", zone)
+    return Note(account, str(period), row.text("note", MOST_NOTE_CHARACTERS, lines=True))
+
+
+def _last_day(row: Row, column: str, zone: ZoneInfo, first_day: date) -> date:
+    day = row.day(column, zone)
+    if day < first_day:
+        raise Invalid(column, f"{day} is before the first day, {first_day}; correct one of them")
+    return day
+
+
+def _percentage(row: Row) -> Decimal:
+    value = row.number("value", with_unit=True)
+    if value > 100 or split_unit(row.text("value"))[1] not in ("", "%"):
+        raise Invalid("value", f"{quoted(row.text('value'))} is not a percentage; give 0 to 100")
+    return value
+
+
+def _amount(row: Row, currencies: set[str]) -> Decimal:
+    value = row.number("value", with_unit=True)
+    unit = split_unit(row.text("value"))[1]
+    dollars = unit == "$" and any(code.endswith("D") for code in currencies)
+    if unit and not dollars and _SIGNS.get(unit, unit) not in currencies:
+        raise Invalid(
+            "value",
+            f"{quoted(row.text('value'))} is not an amount in the account's currency; "
+            "write it like 50.00",
+        )
+    return value
