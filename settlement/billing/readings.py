@@ -59,6 +59,8 @@ def _check_dates(adjustment: Adjustment, month: Period) -> None:
 
 def _check_value(adjustment: Adjustment, inputs: Inputs, currency: str) -> None:
     kind, value = adjustment.kind, adjustment.value
+    if kind in ("waive_days", "end_subscription") and value:
+        raise Unbillable(f"{kind} takes no value, but has {value!r}. Give only its dates.")
     if kind == "percent_off" and not 0 < adjustment.number <= 100:
         raise Unbillable(f"{kind} is {value}. Give a percentage above 0 and up to 100.")
     if kind == "amount_off":

@@ -28,6 +28,7 @@ INPUTS = bill(
         ([adjust("change_seats", "2.5", 9)], "whole number"),
         ([adjust("change_seats", "0", 9)], "whole number"),
         ([adjust("change_seats", "2", 9), adjust("change_seats", "3", 9)], "clash"),
+        ([adjust("end_subscription", "2026-10-20", last=25)], "takes no value"),
         ([adjust("end_subscription")], "one date"),
         ([adjust("end_subscription", None, 20, 31)], "one date"),
         ([adjust("end_subscription", last=4)], "before the subscription starts"),
