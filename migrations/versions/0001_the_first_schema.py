@@ -209,6 +209,13 @@ def upgrade() -> None:
         unique=False,
         postgresql_where=sa.text("hold IS NOT NULL"),
     )
+    op.create_index(
+        "threads_unfinished",
+        "threads",
+        ["kind"],
+        unique=False,
+        postgresql_where=sa.text("finished_at IS NULL"),
+    )
     op.create_table(
         "usage",
         sa.Column("account", sa.Text(), nullable=False),
@@ -305,6 +312,13 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("account", "period", "revision", name="bills_revisions"),
+    )
+    op.create_index(
+        "bills_awaiting",
+        "bills",
+        ["period"],
+        unique=False,
+        postgresql_where=sa.text("state = 'awaiting_approval'"),
     )
     op.create_index(
         "bills_one_a_month",

@@ -140,19 +140,18 @@ async def note_replay(sql: Sql, claim: Claim, key: str) -> None:
     )
 
 
-async def overturn(sql: Sql, identity: str, detail: str) -> bool:
-    """The receiver has taken back a success, as when a bank returns a refund."""
-    row = await sql.one(
+async def overrule(sql: Sql, identity: str, status: Status, detail: str) -> None:
+    """Change even a final outcome: on a person's word, or when a bank returns a refund."""
+    await sql.run(
         _logged("""
-            UPDATE effects SET status = 'rejected', detail = %(detail)s
-            WHERE identity = %(identity)s AND status = 'succeeded'"""),
+            UPDATE effects SET status = %(event)s, detail = %(detail)s
+            WHERE identity = %(identity)s AND NOT superseded"""),
         identity=identity,
+        event=status,
         detail=detail,
-        event="rejected",
         worker=None,
         replayed=False,
     )
-    return row is not None
 
 
 async def supersede(sql: Sql, identity: str, *, even_if_unknown: bool = False) -> bool:

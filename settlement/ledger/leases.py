@@ -1,6 +1,6 @@
 """Postgres as the queue and the arbiter: who may work on a thread, and the fence that proves it."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Literal
@@ -92,8 +92,25 @@ class Claim:
             raise Fenced(self.thread_id)
 
 
+@dataclass(frozen=True)
+class Scope:
+    """Which threads a worker takes: by default, all."""
+
+    only: Sequence[str] | None = None
+    most_retries: int | None = None
+
+
+_IN_SCOPE = """coalesce(id = ANY(%(only)s::text[]), true)
+    AND coalesce(retries <= %(most_retries)s::int, true)"""
+
+
 async def claim(
-    worker: Presence, limit: int, *, most_entries: int = 100, running: Collection[str] = ()
+    worker: Presence,
+    limit: int,
+    scope: Scope = Scope(),
+    *,
+    most_entries: int = 100,
+    running: Collection[str] = (),
 ) -> list[Claim]:
     """Claim threads that are due and that no live worker has.
 
@@ -106,7 +123,7 @@ async def claim(
                     SELECT id, worker, pause, node, reason,
                            pause IS NOT NULL OR entries < %(most)s AS admitted
                     FROM threads
-                    WHERE due_at <= now() AND id <> ALL(%(running)s)
+                    WHERE due_at <= now() AND id <> ALL(%(running)s::text[]) AND {_IN_SCOPE}
                       AND (worker IS NULL OR worker = %(me)s
                            OR pg_try_advisory_xact_lock_shared({LOCK_SPACE}, worker))
                     ORDER BY due_at, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED
@@ -129,8 +146,20 @@ async def claim(
             limit=limit,
             most=most_entries,
             running=list(running),
+            **vars(scope),
         )
     return [Claim(worker.database, worker.id, **row._asdict()) for row in rows]
+
+
+async def any_outstanding(sql: Sql, scope: Scope) -> bool:
+    """Whether a thread is due, is at another worker, or is about to be tried again."""
+    return bool(
+        await sql.run(
+            f"""SELECT FROM threads WHERE due_at IS NOT NULL AND {_IN_SCOPE}
+                AND (due_at <= now() OR retries > 0) LIMIT 1""",
+            **vars(scope),
+        )
+    )
 
 
 async def enqueue(sql: Sql, kind: str, *thread_ids: str) -> None:
@@ -153,11 +182,34 @@ async def wake(sql: Sql, *thread_ids: str, start_over: bool = False) -> None:
     """Make threads due now, finished ones too."""
     await sql.run(
         """UPDATE threads SET due_at = least(due_at, now()), woken = true, retries = 0,
-               hold = NULL, finished_at = NULL, start_over = start_over OR %(start_over)s
+               hold = NULL, reason = '', finished_at = NULL,
+               start_over = start_over OR %(start_over)s
            WHERE id IN (SELECT id FROM threads WHERE id = ANY(%(ids)s)
                         ORDER BY id FOR NO KEY UPDATE)""",
         ids=list(thread_ids),
         start_over=start_over,
+    )
+
+
+async def hold(sql: Sql, thread_id: str, kind: str, reason: str) -> None:
+    """Show a hold now that the next worker to look is going to find anyway."""
+    await sql.run(
+        "UPDATE threads SET hold = %(kind)s, reason = %(reason)s WHERE id = %(id)s",
+        id=thread_id,
+        kind=kind,
+        reason=reason,
+    )
+
+
+async def recheck(sql: Sql, thread_ids: Sequence[str]) -> int:
+    """Have parked threads look again at what they wait for. Finished ones are left alone."""
+    return await sql.run(
+        """UPDATE threads SET due_at = least(due_at, now()), retries = 0
+           WHERE id IN (SELECT id FROM threads
+                        WHERE id = ANY(%(ids)s) AND finished_at IS NULL AND worker IS NULL
+                          AND (due_at IS NULL OR due_at > now() OR retries > 0)
+                        FOR NO KEY UPDATE SKIP LOCKED)""",
+        ids=list(thread_ids),
     )
 
 

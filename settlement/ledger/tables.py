@@ -90,6 +90,7 @@ threads = Table(
     # Makes the epoch a key column, so that FOR KEY SHARE is enough to block a takeover.
     UniqueConstraint("id", "epoch", name="threads_id_epoch"),
     Index("threads_due", "due_at", "id", postgresql_where=text("due_at IS NOT NULL")),
+    Index("threads_unfinished", "kind", postgresql_where=text("finished_at IS NULL")),
     Index("threads_held", "hold", postgresql_where=text("hold IS NOT NULL")),
 )
 

@@ -59,8 +59,7 @@ bills = Table(
     Column("total_minor", BigInteger),
     Column("closing", Text),  # A person has said that the card is no longer the way to be paid.
     Column("unwinding", Text),  # Why it is being cancelled. Never unset.
-    flag("adopted"),  # A run that the database has forgotten may have billed it.
-    Column("adopted_payment", Text),
+    Column("adopted_payment", Text),  # Made by a run that the database has forgotten.
     Column("adopted_number", BigInteger),
     one_of(
         "state",
@@ -79,6 +78,7 @@ bills = Table(
         postgresql_where=text("state <> 'cancelled'"),
     ),
     Index("bills_period", "period", "account"),
+    Index("bills_awaiting", "period", postgresql_where=text("state = 'awaiting_approval'")),
 )
 
 # The commitment to collect a bill. From this row on, the amount can't change.

@@ -1,0 +1,116 @@
+"""The command line. Commands import what they need when they run, so that --help is quick."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from settlement.cli import (
+    approving,
+    correcting,
+    importing,
+    reporting,
+    resolving,
+    running,
+    setting_up,
+)
+from settlement.cli.common import CONFIG_VARIABLE
+
+app = typer.Typer(
+    name="settlement",
+    help="Monthly billing that can be killed anywhere, and charges nobody twice.",
+    epilog="Exit codes: 0 done, 1 failed or refused, 2 wrong usage, 3 waiting for a person.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+# In the order that --help lists them.
+_COMMANDS = (
+    setting_up.init,
+    importing.import_file,
+    reporting.preview,
+    running.run,
+    reporting.status,
+    reporting.show,
+    approving.approvals,
+    approving.approve,
+    approving.reject,
+    approving.revoke,
+    approving.adjust,
+    approving.dismiss_note,
+    approving.redraft,
+    correcting.refund,
+    correcting.cancel,
+    correcting.rebill,
+    correcting.retry,
+    correcting.record_payment,
+    correcting.write_off,
+    correcting.credit,
+    correcting.hold,
+    correcting.release,
+    resolving.reconcile,
+    resolving.resolve,
+    running.worker,
+    setting_up.sandbox,
+)
+for command in _COMMANDS:
+    app.command("import" if command is importing.import_file else None)(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"settlement {version('settlement')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    config: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Another settlement.toml, or its folder.")
+    ] = None,
+    log_json: Annotated[
+        bool, typer.Option("--log-json", envvar="SETTLEMENT_LOG_JSON", help="Log as JSON lines.")
+    ] = False,
+    debug: Annotated[
+        bool, typer.Option("--debug", envvar="SETTLEMENT_DEBUG", help="Log more, with tracebacks.")
+    ] = False,
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    from settlement.cli import logs
+
+    if config:
+        os.environ[CONFIG_VARIABLE] = str(config)
+    logs.configure(as_json=log_json, debug=debug)
+
+
+def main() -> None:
+    try:
+        app(prog_name="settlement")
+    except Exception as error:
+        from providers.contracts import ProviderError
+        from providers.sandbox import SandboxError
+        from settlement.errors import SettlementError
+
+        log = logging.getLogger("settlement")
+        log.debug("The traceback:", exc_info=True)
+        if isinstance(error, SettlementError | ProviderError | SandboxError):
+            log.error("%s", error)
+        else:
+            log.error(
+                "Unexpected %s. It is safe to run the command again; to see where it came from, "
+                "put --debug before the command.",
+                type(error).__name__,
+            )
+        sys.exit(1)

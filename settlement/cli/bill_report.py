@@ -1,0 +1,98 @@
+"""How `show` and `approvals` describe one bill."""
+
+from datetime import UTC
+
+from settlement.billing.drafts import Draft
+from settlement.billing.money import spoken
+from settlement.billing.wording import number
+from settlement.cli.month_report import age, print_needs
+from settlement.cli.output import STATE_STYLES, say, table
+from settlement.operations.approvals import Approval
+from settlement.operations.redrafting import describe
+from settlement.operations.story import Story
+
+
+def print_arithmetic(draft: Draft, balance_minor: int = 0) -> None:
+    """Only what the customer may see, so that it can be pasted to them."""
+    rows: list[tuple[str, int | None]] = []
+    for sign, lines in ((1, draft.lines), (-1, draft.discounts)):
+        if sign < 0 and lines:
+            rows.append(("Subtotal", draft.subtotal_minor))
+        for line in lines:
+            rows.append((line.description, sign * line.amount_minor))
+            rows += [(f"  {part}", None) for part in line.working.split("; ") if part]
+    rows.append(("Before tax", draft.net_minor))
+    rows += [(f"{tax.name} at {number(tax.percent)}%", tax.amount_minor) for tax in draft.taxes]
+    rows.append(("Total", draft.total_minor))
+    if balance_minor:
+        rows.append(("Carried from earlier" if balance_minor > 0 else "Credit used", balance_minor))
+        rows.append(("To pay", draft.total_minor + balance_minor))
+    table(
+        ("", f">{draft.currency}"),
+        (
+            (text, None if minor is None else spoken(minor, draft.currency)[4:])
+            for text, minor in rows
+        ),
+    )
+    if draft.tax_note:
+        say(draft.tax_note)
+
+
+def print_story(story: Story) -> None:
+    bill, standing = story.bill, story.standing
+    revision = f", revision {bill.revision}" if bill.revision > 1 else ""
+    invoice = f", invoice {bill.invoice}" if bill.invoice else ""
+    say(f"{standing.name}: {bill.period}{revision}{invoice}", "bold")
+    if bill.is_priced:
+        print_arithmetic(bill.draft, bill.collection.balance_minor if bill.collection else 0)
+    say()
+    say(
+        f"State: {standing.state}. {standing.reason or ''}".strip(),
+        STATE_STYLES.get(standing.state),
+    )
+    if standing.receipt:
+        say(f"Receipt: {standing.receipt}")
+    for ticket in story.refunds:
+        amount = spoken(ticket.amount_minor, ticket.currency)
+        say(f"Refund {ticket.ticket}: {amount}, {ticket.state}. {ticket.detail}".strip())
+    for note in bill.inputs.notes if bill.is_pinned else ():
+        say(f"Note: {note}")
+    if reading := bill.reading:
+        found = "; ".join(map(describe, reading.adjustments)) or "no adjustment"
+        say(f"Read by {reading.by or reading.model}: {found}")
+    for warning in bill.draft.warnings if bill.is_priced else ():
+        say(warning, "yellow")
+    say()
+    table(
+        ("When (UTC)", "Who", "What"),
+        (
+            (
+                f"{e.at.astimezone(UTC):%Y-%m-%d %H:%M:%S}",
+                e.person or (e.worker and f"worker {e.worker}"),
+                e.text,
+            )
+            for e in story.timeline
+        ),
+    )
+    print_needs(story.needs)
+
+
+def print_approval(approval: Approval) -> None:
+    target, amount = approval.target, spoken(approval.amount_minor, approval.currency)
+    what = f"refund {target.ticket}, {amount}" if target.ticket else amount
+    say(f"{target.account} {target.period}: {what} ({approval.name})", "bold")
+    say(
+        f"  Waiting {age(approval.requested_at).replace('just', 'since just')}. {approval.question}"
+    )
+    if refund := approval.refund:
+        say(f"  Asked for by {refund.requested_by}, on {refund.invoice}. {refund.reason}".rstrip())
+    for note in approval.notes:
+        say(f"  {'Message' if refund else 'Note'}: {' '.join(note.split())}")
+    for adjustment in approval.adjustments:
+        quote = f' (from "{adjustment.quote}")' if adjustment.quote else ""
+        say(f"  Read by {approval.read_by}: {describe(adjustment)}{quote}")
+    if approval.without_reading_minor is not None:
+        without = spoken(approval.without_reading_minor, approval.currency)
+        say(f"  With this reading {amount}; without it {without}.")
+    elif approval.read_by:
+        say(f"  Read by {approval.read_by}: no adjustment")

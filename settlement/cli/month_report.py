@@ -1,0 +1,121 @@
+"""How `run` and `status` describe a month, and whatever waits for a person."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from settlement.billing.money import spoken
+from settlement.cli import shapes
+from settlement.cli.output import count, print_json, say, table
+from settlement.ledger.sql import Database
+from settlement.operations import status
+from settlement.operations.needs import Need, needs
+from settlement.operations.status import Standing, Totals
+
+MOST_ROWS = 40
+_MOST_NEEDS = 12
+
+
+async def report(
+    database: Database,
+    month: str,
+    *,
+    as_json: bool,
+    brief: bool,
+    state: str | None = None,
+) -> bool:
+    """Return whether anything waits for a person. If `brief`, a long list of bills is left out."""
+    async with database.snapshot() as sql:
+        counts = await status.counts(sql, month)
+        totals = await status.totals(sql, month)
+        waiting = await needs(sql, period=month)
+        is_long = brief and not as_json and sum(counts.values()) > MOST_ROWS
+        bills = (
+            [] if is_long else await status.standings(sql, month, state=state, with_drafts=as_json)
+        )
+    if as_json:
+        print_json(
+            {
+                "period": month,
+                "bills": list(map(shapes.standing, bills)),
+                "states": counts,
+                "totals": list(map(shapes.totals, totals)),
+                "waiting": list(map(shapes.need, waiting)),
+            }
+        )
+    elif not counts:
+        say(f"There are no bills for {month}. Import subscriptions that cover it, then run it.")
+    else:
+        _print_bills(bills)
+        states = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items())
+        say(f"{month}: {count(sum(counts.values()), 'bill')}. {states}.", "bold")
+        if is_long:
+            say(f"To list them: settlement status {month} --all, or --state unpaid", "dim")
+        _print_totals(totals)
+        print_needs(waiting)
+    return bool(waiting)
+
+
+def _print_bills(bills: Sequence[Standing]) -> None:
+    if not bills:
+        return
+    table(
+        ("Account", "State", ">Total", "Invoice", "Receipt"),
+        (
+            (b.account, b.state, _amount(b.total_minor, b.currency), b.invoice, b.receipt)
+            for b in bills
+        ),
+    )
+    say()
+    explained = [b for b in bills if b.reason and b.state in ("unpaid", "pending", "paid")]
+    for bill in explained[:MOST_ROWS]:
+        say(f"{bill.account}: {bill.reason}", "dim")
+    if explained:
+        say()
+
+
+def _amount(amount_minor: int | None, currency: str | None) -> str | None:
+    return spoken(amount_minor, currency) if currency and amount_minor is not None else None
+
+
+def _print_totals(totals: Sequence[Totals]) -> None:
+    always = ["billed", "collected", "outstanding"]
+    extra = [
+        n
+        for n in ("refunded", "carried", "not_invoiced")
+        if any(getattr(t, f"{n}_minor") for t in totals)
+    ]
+    if totals:
+        say()
+        table(
+            ["", *(f">{name.replace('_', ' ').capitalize()}" for name in always + extra)],
+            (
+                [
+                    t.currency,
+                    *(spoken(getattr(t, f"{n}_minor"), t.currency)[4:] for n in always + extra),
+                ]
+                for t in totals
+            ),
+        )
+
+
+def print_needs(waiting: Sequence[Need], *, most: int | None = _MOST_NEEDS) -> None:
+    if not waiting:
+        return
+    say()
+    say(f"Waiting for a person ({len(waiting):,})", "bold yellow")
+    for need in waiting[:most]:
+        refund = f", refund {need.ticket}" if need.ticket else ""
+        say(f"  {need.account} {need.period}{refund} ({need.kind}, {age(need.since)})", "bold")
+        say(f"    {need.reason}")
+        for command in need.commands:
+            say(f"    {command}", "cyan")
+    if most and len(waiting) > most:
+        say(f"  and {len(waiting) - most:,} more. To list them all: settlement resolve")
+
+
+def age(since: datetime) -> str:
+    seconds = (datetime.now(UTC) - since).total_seconds()
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= length:
+            return f"for {count(int(seconds // length), unit)}"
+    return "just now"

@@ -1,0 +1,77 @@
+"""Decisions about a bill that is under way or over. Each returns the threads that must now run."""
+
+from typing import Literal
+
+from settlement.errors import SettlementError
+from settlement.ledger import leases
+from settlement.ledger.sql import Database
+from settlement.operations.signing import Signature, locked_bill
+from settlement.store import bills, refunds
+
+
+async def cancel(database: Database, account: str, period: str, signature: Signature) -> list[str]:
+    """Asking again is harmless, and tries a compensation that failed once more."""
+    signature.need_reason()
+    async with locked_bill(database, account, period) as (sql, bill):
+        if not bill.unwinding:
+            await bills.begin_unwinding(sql, bill.id, signature.why)
+            await signature.log(sql, bill.id, "cancelled")
+        await leases.wake(sql, bill.id, start_over=True)
+        return [bill.id, *(ticket.id for ticket in await refunds.of_bill(sql, bill.id))]
+
+
+async def rebill(database: Database, account: str, period: str, signature: Signature) -> list[str]:
+    """Open the next revision of a bill that has been wholly unwound."""
+    async with locked_bill(database, account, period) as (sql, bill):
+        if bill.state != "cancelled":
+            raise SettlementError(
+                f"The bill for {account} in {period} is {bill.state}. Only one that has been "
+                "cancelled, and wholly unwound, can be billed again."
+            )
+        seller = (await sql.one("SELECT seller FROM accounts WHERE id = %(id)s", id=account)).seller
+        await bills.open_bills(sql, period, {account: seller}, bill.revision + 1)
+        again = await bills.find(sql, account, period)
+        await signature.log(sql, again.id, "rebilled")
+        return [again.id]
+
+
+async def close_debt(
+    database: Database,
+    account: str,
+    period: str,
+    how: Literal["paid", "written_off"],
+    signature: Signature,
+) -> list[str]:
+    """The bill keeps its state until its intent is cancelled, so the card can't pay it as well."""
+    signature.need_reason()
+    async with locked_bill(database, account, period) as (sql, bill):
+        is_owed = bill.state in ("unpaid", "processing") or (bill.state, how) == (
+            "written_off",
+            "paid",
+        )
+        if not is_owed:
+            raise SettlementError(
+                f"The bill for {account} in {period} is {bill.state.replace('_', ' ')}. "
+                "This is only for one that is unpaid or processing."
+            )
+        await sql.run("UPDATE bills SET closing = %(how)s WHERE id = %(id)s", id=bill.id, how=how)
+        await signature.log(sql, bill.id, "paid_elsewhere" if how == "paid" else how)
+        await leases.wake(sql, bill.id, start_over=True)
+        return [bill.id]
+
+
+async def retry(database: Database, account: str, period: str, signature: Signature) -> list[str]:
+    """Bring the next try of a declined payment forward to now."""
+    async with locked_bill(database, account, period) as (sql, bill):
+        if bill.state != "unpaid" or not await sql.run(
+            """UPDATE payments SET retry_at = now()
+               WHERE bill_id = %(id)s AND status = 'declined' AND retryable""",
+            id=bill.id,
+        ):
+            raise SettlementError(
+                f"The bill for {account} in {period} has no decline that may be tried again. "
+                "For a hard decline, import the account with a new payment_method."
+            )
+        await signature.log(sql, bill.id, "retry_requested")
+        await leases.wake(sql, bill.id)
+        return [bill.id]

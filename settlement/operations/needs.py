@@ -1,0 +1,156 @@
+"""Everything that waits for a person, each with its reason and the commands that clear it."""
+
+import shlex
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from settlement.billing.money import plain
+from settlement.ledger.presence import ALIVE
+from settlement.ledger.sql import Row, Sql
+
+Action = Literal["resend", "dismiss", "done", "retry", "adopt", "close"]
+Kind = Literal["approval", "held", "unknown", "mail", "refund", "incident"]
+
+
+@dataclass(frozen=True)
+class Need:
+    id: str
+    kind: Kind
+    cause: str
+    """The kind of hold, of effect, of message or of incident."""
+    account: str
+    period: str
+    ticket: str | None
+    reason: str
+    since: datetime
+    thread_id: str | None
+    subject: str
+    """The row that `resolve` acts on: an effect's identity, a message's id, an incident's."""
+    actions: tuple[Action, ...]
+    commands: tuple[str, ...]
+
+
+_NEEDS = f"""
+    WITH waiting AS (
+        SELECT 'approval' AS kind, 'bill' AS cause, b.id AS thread_id, b.id AS subject, t.reason
+        FROM bills b JOIN threads t USING (id) WHERE state = 'awaiting_approval' AND hold IS NULL
+      UNION ALL
+        SELECT 'approval', 'refund', r.id, r.id, t.reason
+        FROM refunds r JOIN threads t USING (id) WHERE state = 'awaiting_approval' AND hold IS NULL
+      UNION ALL
+        SELECT 'held', hold, id, id, reason FROM threads WHERE hold <> 'unknown'
+      UNION ALL
+        SELECT 'unknown', e.kind, t.id, identity, concat(
+            'Sent as ', key, '. ', coalesce(nullif(t.reason, ''), nullif(detail, ''),
+                                            'Its worker was lost before the reply was recorded.'))
+        FROM effects e JOIN threads t ON t.id = e.thread_id
+        WHERE status = 'unknown' AND NOT superseded
+          AND (worker IS NULL OR worker NOT IN {ALIVE})
+          AND NOT EXISTS (SELECT FROM messages WHERE id = identity AND status <> 'sending')
+      UNION ALL
+        SELECT 'mail', kind, thread_id, id, concat(
+            CASE kind WHEN 'receipt' THEN 'The receipt' ELSE 'A notice' END,
+            CASE status WHEN 'failed' THEN ' was refused. ' ELSE ' may or may not have gone. ' END,
+            problem)
+        FROM messages WHERE status IN ('unknown', 'failed')
+      UNION ALL
+        SELECT 'refund', state, id, id, detail FROM refunds WHERE state = 'failed'
+    )
+    SELECT w.*, b.account, b.period, r.ticket, r.amount_minor, b.currency,
+        (SELECT number FROM documents WHERE cause = b.id) AS invoice,
+        (SELECT hold FROM threads WHERE id = w.thread_id) AS hold,
+        coalesce((SELECT sent_at FROM effects WHERE identity = w.subject AND NOT superseded),
+                 (SELECT max(at) FROM thread_log WHERE thread_id = w.thread_id), now()) AS since
+    FROM waiting w LEFT JOIN refunds r ON r.id = w.thread_id
+        JOIN bills b
+          ON b.id = coalesce(r.bill_id, regexp_replace(w.thread_id, '/failure-\\d+$', ''))
+  UNION ALL
+    SELECT 'incident', kind, NULL, id::text, detail, account, period,
+        NULL, NULL, NULL, NULL, NULL, at
+    FROM incidents WHERE closed_by IS NULL"""
+
+_RUN = "run {period}"
+_REDRAFT = "redraft {bill} --by NAME"
+_CANCEL = "cancel {bill} --reason WHY"
+_FOR_HOLDS = {
+    "note": ("adjust {bill} --by NAME --waive FROM..TO", "dismiss-note {bill} --by NAME"),
+    "rejected": (_REDRAFT, _CANCEL),
+    "too_large": (_REDRAFT, _CANCEL),
+    "account": ("release {account} --by NAME",),
+    "budget": ("budgets {period} --reset {account} --by NAME",),
+    "stray": ("resolve --all --adopt --by NAME --reason WHY",),
+}
+
+
+async def needs(
+    sql: Sql, *, period: str | None = None, account: str | None = None, limit: int | None = None
+) -> list[Need]:
+    """Oldest first."""
+    rows = await sql.all(
+        f"""SELECT * FROM ({_NEEDS}) needs
+            WHERE coalesce(period = %(period)s::text, true)
+              AND coalesce(account = %(account)s::text, true)
+            ORDER BY since, account LIMIT %(limit)s""",
+        period=period,
+        account=account,
+        limit=limit,
+    )
+    return list(map(_need, rows))
+
+
+def _need(row: Row) -> Need:
+    account = shlex.quote(row.account)
+    bill = f"{account} {row.period}"
+    target = f"--ticket {shlex.quote(row.ticket)}" if row.ticket else bill
+    actions = _actions(row)
+    commands = [
+        *(
+            each.format(bill=bill, account=account, period=row.period, target=target)
+            for each in _ways_on(row)
+        ),
+        *(f"resolve {target} --{action} --by NAME --reason WHY" for action in actions),
+    ]
+    if row.kind == "refund":
+        amount = plain(row.amount_minor, row.currency)
+        commands.insert(0, f"refund {row.invoice} --amount {amount} {target}")
+    return Need(
+        id=f"{row.kind}:{row.subject}",
+        kind=row.kind,
+        cause=row.cause,
+        account=row.account,
+        period=row.period,
+        ticket=row.ticket,
+        reason=row.reason.strip(),
+        since=row.since,
+        thread_id=row.thread_id,
+        subject=row.subject,
+        actions=actions,
+        commands=tuple(f"settlement {command}" for command in commands),
+    )
+
+
+def _actions(row: Row) -> tuple[Action, ...]:
+    match row.kind, row.cause:
+        case "mail", _:
+            return "resend", "dismiss"
+        case "unknown", _ if row.hold == "unknown":  # The provider has been asked, and can't say.
+            return "done", "retry"
+        case "held", "unwind":
+            return ("done",)
+        case "incident", "stray_payment":
+            return "adopt", "close"
+        case "incident" | "refund", _:
+            return ("close",)
+    return ()
+
+
+def _ways_on(row: Row) -> tuple[str, ...]:
+    match row.kind:
+        case "approval":
+            return ("approve {target} --by NAME",)
+        case "held":
+            return _FOR_HOLDS.get(row.cause, (_RUN,))
+        case "unknown":
+            return ("reconcile",)
+    return ()

@@ -1,0 +1,93 @@
+"""Ask for a refund. The ticket is its identity, so asking twice is asking once."""
+
+from settlement.billing.money import parse_amount, spoken
+from settlement.errors import SettlementError
+from settlement.ledger import grants, leases
+from settlement.ledger.sql import Database, Sql
+from settlement.operations.signing import Signature, one_line
+from settlement.reading.answers import MOST_CHARACTERS
+from settlement.store import bills, refunds
+from settlement.store.bills import Bill
+from settlement.store.refunds import Ticket
+
+
+async def request(
+    database: Database,
+    invoice: str,
+    ticket: str,
+    signature: Signature,
+    *,
+    amount: str | None = None,
+    message: str | None = None,
+) -> str:
+    """Give an amount, or a support message for the model to read. Returns the refund's thread."""
+    ticket = one_line(ticket, "ticket", most=100)
+    if message is not None:
+        message = one_line(message.replace("\0", ""), "message", most=MOST_CHARACTERS)
+    thread_id = f"refund/{bills.key_part(ticket)}"
+    async with database.transaction() as sql:
+        bill = await _invoiced_bill(sql, invoice)
+        amount_minor = None if amount is None else parse_amount(amount, bill.currency)
+        await leases.enqueue(sql, "refund", thread_id)
+        await leases.lock(sql, thread_id)
+        earlier = next(iter(await refunds.select(sql, "r.id = %(id)s", id=thread_id)), None)
+        # A refusal that granted nothing hasn't used the ticket up.
+        if earlier and (earlier.state != "refused" or await grants.find(sql, earlier.subject)):
+            await _ask_again(sql, earlier, bill, amount_minor, signature)
+            return thread_id
+        _check_refundable(bill)
+        await sql.run(
+            """INSERT INTO refunds
+                   (id, ticket, bill_id, amount_minor, reason, requested_by, message)
+               VALUES (%(id)s, %(ticket)s, %(bill)s, %(amount)s, %(why)s, %(by)s, %(message)s)
+               ON CONFLICT (id) DO UPDATE SET bill_id = %(bill)s, amount_minor = %(amount)s,
+                   reason = %(why)s, requested_by = %(by)s, message = %(message)s, quote = '',
+                   state = 'requested', detail = ''""",
+            id=thread_id,
+            ticket=ticket,
+            bill=bill.id,
+            amount=amount_minor,
+            message=message,
+            **vars(signature),
+        )
+        await signature.log(sql, thread_id, "refund_requested", ticket)
+        await leases.wake(sql, thread_id, start_over=True)
+    return thread_id
+
+
+async def _ask_again(
+    sql: Sql, earlier: Ticket, bill: Bill, amount_minor: int | None, signature: Signature
+) -> None:
+    if earlier.bill_id != bill.id or amount_minor not in (None, earlier.amount_minor):
+        raise SettlementError(
+            f"The ticket {earlier.ticket} is for {spoken(earlier.amount_minor, earlier.currency)} "
+            f"of {earlier.invoice}. Another refund needs another ticket."
+        )
+    if earlier.state == "failed":
+        await refunds.set_state(sql, earlier.id, "requested")
+        await signature.log(sql, earlier.id, "refund_requested", f"{earlier.ticket}, again")
+        await leases.wake(sql, earlier.id, start_over=True)
+    else:
+        await leases.recheck(sql, [earlier.id])
+
+
+async def _invoiced_bill(sql: Sql, invoice: str) -> Bill:
+    row = await sql.one(
+        "SELECT bill_id FROM documents WHERE number = %(number)s AND kind = 'invoice'",
+        number=invoice,
+    )
+    if row is None:
+        raise SettlementError(
+            f"There is no invoice {invoice!r}. `settlement status MONTH` lists the numbers."
+        )
+    return await bills.load(sql, row.bill_id)
+
+
+def _check_refundable(bill: Bill) -> None:
+    if bill.unwinding:
+        raise SettlementError(f"{bill.invoice} was cancelled, which refunds what was paid.")
+    if not bill.collection or bill.collection.status != "succeeded":
+        raise SettlementError(
+            f"Nothing has been collected through Stripe for {bill.invoice}, so there is nothing "
+            "to refund. Use `settlement cancel`, or `settlement credit`."
+        )

@@ -1,0 +1,151 @@
+"""How a month stands, from our own tables."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from settlement.ledger.presence import ALIVE
+from settlement.ledger.sql import Sql
+
+STATES = (
+    *("pending", "awaiting_approval", "held", "processing", "unpaid"),
+    *("paid", "carried", "written_off", "cancelled"),
+)
+
+# A hold is laid over whatever state the bill had reached.
+_STATE = "CASE WHEN t.hold IS NOT NULL THEN 'held' ELSE b.state END"
+_LATEST = """b.period = %(period)s AND (b.state <> 'cancelled' OR NOT EXISTS (
+    SELECT FROM bills later
+    WHERE later.account = b.account AND later.period = b.period AND later.revision > b.revision))"""
+
+
+class Standing(NamedTuple):
+    """A bill's amounts are None until it has been priced."""
+
+    id: str
+    account: str
+    name: str
+    state: str
+    reason: str | None
+    invoice: str | None
+    receipt: str | None
+    currency: str | None
+    subtotal_minor: int | None
+    discount_minor: int | None
+    tax_minor: int | None
+    total_minor: int | None
+    draft_json: str | None
+
+
+@dataclass(frozen=True)
+class Totals:
+    currency: str
+    billed_minor: int
+    """Invoiced, and not cancelled."""
+    collected_minor: int
+    refunded_minor: int
+    outstanding_minor: int
+    """Processing or unpaid."""
+    carried_minor: int
+    not_invoiced_minor: int
+
+
+async def standings(
+    sql: Sql,
+    period: str,
+    *,
+    state: str | None = None,
+    account: str | None = None,
+    search: str | None = None,
+    after: str = "",
+    limit: int | None = None,
+    with_drafts: bool = False,
+) -> list[Standing]:
+    """Each account's latest bill, in order of account. `after` names the last one seen."""
+    filters = [
+        condition
+        for given, condition in (
+            (state, f"{_STATE} = %(state)s"),
+            (account, "b.account = %(account)s"),
+            (
+                search,
+                "strpos(lower(concat_ws(' ', a.id, a.name, d.number)), lower(%(search)s)) > 0",
+            ),
+        )
+        if given
+    ]
+    rows = await sql.all(
+        f"""SELECT b.id, b.account, a.name, {_STATE} AS state,
+                coalesce(nullif(t.reason, ''), nullif(b.reason, '')) AS reason, d.number,
+                CASE WHEN m.status = 'sending' THEN
+                         CASE WHEN t.worker IN {ALIVE} THEN 'pending' ELSE 'unknown' END
+                     ELSE nullif(m.status, 'dropped') END AS receipt,
+                b.currency, b.subtotal_minor, b.discount_minor, b.tax_minor, b.total_minor,
+                {"b.draft::text" if with_drafts else "NULL"} AS draft
+            FROM bills b JOIN threads t USING (id) JOIN accounts a ON a.id = b.account
+                LEFT JOIN documents d ON d.cause = b.id
+                LEFT JOIN messages m ON m.id = b.id || '/receipt'
+            WHERE {" AND ".join([_LATEST, "b.account > %(after)s", *filters])}
+            ORDER BY b.account LIMIT %(limit)s""",
+        period=period,
+        state=state,
+        account=account,
+        search=search,
+        after=after,
+        limit=limit,
+    )
+    return list(map(Standing._make, rows))
+
+
+async def counts(sql: Sql, period: str) -> dict[str, int]:
+    """By state, in the order of `STATES`, without those that no bill is in."""
+    found = dict(
+        await sql.all(
+            f"""SELECT {_STATE} AS state, count(*) AS n
+                FROM bills b LEFT JOIN threads t ON t.id = b.id AND t.hold IS NOT NULL
+                WHERE {_LATEST} GROUP BY 1""",
+            period=period,
+        )
+    )
+    return {state: found[state] for state in STATES if state in found}
+
+
+async def totals(sql: Sql, period: str) -> list[Totals]:
+    rows = await sql.all(
+        """SELECT currency,
+               sum(total_minor) FILTER (WHERE state NOT IN ('pending', 'awaiting_approval')) AS a,
+               sum(p.amount_minor) FILTER (WHERE state = 'paid') AS b,
+               sum(r.amount_minor) AS c,
+               sum(p.amount_minor) FILTER (WHERE state IN ('processing', 'unpaid')) AS d,
+               sum(p.amount_minor) FILTER (WHERE state = 'carried') AS e,
+               sum(total_minor) FILTER (WHERE state IN ('pending', 'awaiting_approval')) AS f
+           FROM bills b LEFT JOIN payments p ON p.bill_id = b.id
+               LEFT JOIN (SELECT bill_id, sum(amount_minor) AS amount_minor FROM refunds
+                          WHERE state = 'refunded' GROUP BY 1) r ON r.bill_id = b.id
+           WHERE period = %(period)s AND total_minor IS NOT NULL AND unwinding IS NULL
+           GROUP BY 1 ORDER BY 1""",
+        period=period,
+    )
+    return [Totals(currency, *(int(each or 0) for each in sums)) for currency, *sums in rows]
+
+
+async def progress(sql: Sql, period: str) -> tuple[int, int]:
+    """How many bills need no worker just now, and how many there are."""
+    row = await sql.one(
+        """SELECT (SELECT count(*) FROM bills WHERE period = %(period)s) AS bills,
+                  (SELECT count(*) FROM threads t JOIN bills b USING (id)
+                   WHERE due_at <= now() AND period = %(period)s) AS due""",
+        period=period,
+    )
+    return row.bills - row.due, row.bills
+
+
+async def outages(sql: Sql, only: list[str] | None = None) -> list[tuple[str, int]]:
+    """Why threads are backing off, and how many for each reason, commonest first."""
+    rows = await sql.all(
+        """SELECT reason, count(*) AS n FROM threads
+           WHERE due_at IS NOT NULL AND retries > 0 AND worker IS NULL
+             AND coalesce(id = ANY(%(only)s::text[]), true)
+           GROUP BY 1 ORDER BY 2 DESC""",
+        only=only,
+    )
+    return [(row.reason, row.n) for row in rows]

@@ -1,0 +1,47 @@
+"""Things that happened to money behind our back. Each stays open until a person closes it."""
+
+from typing import Literal
+
+from settlement.ledger.sql import Sql
+
+Kind = Literal["stray_payment", "dispute", "refund_failed", "paid_twice"]
+
+
+async def report(
+    sql: Sql, kind: Kind, provider_id: str, *, seller: str, account: str, period: str, detail: str
+) -> bool:
+    """True the first time."""
+    return bool(
+        await sql.run(
+            """INSERT INTO incidents (kind, provider_id, seller, account, period, detail)
+               VALUES (%(kind)s, %(id)s, %(seller)s, %(account)s, %(period)s, %(detail)s)
+               ON CONFLICT DO NOTHING""",
+            kind=kind,
+            id=provider_id,
+            seller=seller,
+            account=account,
+            period=period,
+            detail=detail,
+        )
+    )
+
+
+async def open_strays(sql: Sql, seller: str) -> int:
+    row = await sql.one(
+        """SELECT count(*) AS n FROM incidents
+           WHERE seller = %(seller)s AND kind = 'stray_payment' AND closed_by IS NULL""",
+        seller=seller,
+    )
+    return int(row.n)
+
+
+async def month_was_forgotten(sql: Sql, seller: str, period: str) -> bool:
+    return bool(
+        await sql.run(
+            """SELECT FROM incidents
+               WHERE seller = %(seller)s AND period = %(period)s AND kind = 'stray_payment'
+               LIMIT 1""",
+            seller=seller,
+            period=period,
+        )
+    )

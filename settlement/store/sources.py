@@ -1,0 +1,167 @@
+"""From imported rows and the config to a bill's inputs. `preview` and `run` both start here."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from psycopg.types.json import Jsonb
+
+from settlement.billing.drafts import Unbillable
+from settlement.billing.inputs import DailyUsage, Inputs
+from settlement.billing.periods import Period
+from settlement.config import Settings
+from settlement.ledger.sql import Row, Sql
+
+_BATCH = 1000
+
+# To bill from a table of your own, change this subquery. `a.id` is the account, `zone` its zone.
+_DAILY_USAGE = """(
+    SELECT coalesce(json_agg(days ORDER BY meter, day), '[]') FROM (
+        SELECT meter, (at AT TIME ZONE zone)::date AS day, sum(quantity)::text AS sum,
+               count(*) AS count, max(quantity)::text AS max,
+               (array_agg(quantity ORDER BY at DESC, quantity DESC))[1]::text AS latest
+        FROM usage
+        WHERE account = a.id AND at >= %(first_day)s::timestamp AT TIME ZONE zone
+          AND at < (%(last_day)s::date + 1)::timestamp AT TIME ZONE zone
+        GROUP BY 1, 2
+    ) days
+)"""
+
+_WITH_ZONE = """accounts a,
+    LATERAL (SELECT coalesce(a.timezone, %(zones)s::jsonb ->> a.seller, 'UTC') AS zone) z"""
+
+# A day's margin on each side covers every zone. A false alarm only costs a second look.
+_MONTHS_WITH_LATE_USAGE = """
+    SELECT b.period FROM bills b
+    WHERE b.account = a.id AND b.period < %(period)s AND b.unwinding IS NULL
+      AND b.total_minor IS NOT NULL
+      AND EXISTS (
+          SELECT FROM usage_changes c
+          WHERE c.account = a.id AND c.import_id > b.last_import
+            AND c.last_at >= (b.period || '-01')::date - 1
+            AND c.first_at < (b.period || '-01')::date + interval '1 month 1 day')"""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """An account that may have something to pay for a month."""
+
+    account: str
+    seller: str
+    subscribed: bool
+    """If not, it has only usage: this month's, which nothing prices, or late."""
+    month_ends_at: datetime
+    billed: bool
+
+
+@dataclass(frozen=True)
+class Gathered:
+    inputs: Inputs
+    """Without late usage, which `late_usage.add` works out."""
+    seller: str
+    last_import: int
+    late_months: list[str]
+
+
+def _month(settings: Settings, period: Period) -> dict[str, object]:
+    return {
+        "period": str(period),
+        "first_day": period.first_day,
+        "last_day": period.last_day,
+        "zones": Jsonb({name: seller.timezone for name, seller in settings.sellers.items()}),
+    }
+
+
+async def candidates(
+    sql: Sql, settings: Settings, period: Period
+) -> AsyncIterator[list[Candidate]]:
+    """In batches, so that memory stays flat."""
+    after = ""
+    while rows := await sql.all(
+        f"""SELECT * FROM (
+                SELECT a.id, a.seller, zone,
+                    EXISTS (SELECT FROM bills WHERE account = a.id AND period = %(period)s)
+                        AS billed,
+                    EXISTS (
+                        SELECT FROM subscriptions s
+                        WHERE s.account = a.id AND s.first_day <= %(last_day)s
+                          AND coalesce(s.last_day >= %(first_day)s, true)
+                          AND NOT EXISTS (
+                              SELECT FROM subscriptions later
+                              WHERE later.account = a.id AND later.first_day > s.first_day
+                                AND later.first_day <= %(first_day)s)
+                    ) AS subscribed
+                FROM {_WITH_ZONE} WHERE a.id > %(after)s ORDER BY a.id OFFSET 0
+            ) a
+            WHERE billed OR subscribed OR {_DAILY_USAGE}::text <> '[]'
+               OR EXISTS ({_MONTHS_WITH_LATE_USAGE})
+            ORDER BY id LIMIT {_BATCH}""",
+        after=after,
+        **_month(settings, period),
+    ):
+        yield [
+            Candidate(r.id, r.seller, r.subscribed, period.ends_at(r.zone), r.billed) for r in rows
+        ]
+        after = rows[-1].id
+
+
+async def gather(
+    sql: Sql, settings: Settings, period: Period, accounts: Sequence[str]
+) -> dict[str, Gathered | Unbillable]:
+    """One statement, so an import is either wholly in a bill or wholly after it."""
+    rows = await sql.all(
+        f"""SELECT a.id, a.seller, zone,
+                json_build_object('name', name, 'email', email, 'address', address,
+                    'country', country, 'state', state, 'tax_id', tax_id) AS customer,
+                (SELECT coalesce(json_agg(json_build_object('plan', plan, 'start', first_day,
+                            'end', last_day, 'seats', seats) ORDER BY first_day), '[]')
+                 FROM subscriptions WHERE account = a.id) AS subscriptions,
+                (SELECT coalesce(json_agg(json_build_object('kind', kind, 'value', value::text,
+                            'first_day', first_day, 'last_day', last_day, 'reason', reason)
+                        ORDER BY first_day, kind, value, reason), '[]')
+                 FROM adjustments WHERE account = a.id
+                   AND first_day <= %(last_day)s AND last_day >= %(first_day)s) AS adjustments,
+                array(SELECT note FROM notes WHERE account = a.id AND period = %(period)s
+                      ORDER BY id) AS notes,
+                {_DAILY_USAGE} AS usage,
+                array({_MONTHS_WITH_LATE_USAGE}) AS late_months,
+                (SELECT coalesce(max(id), 0) FROM imports) AS last_import
+            FROM {_WITH_ZONE} WHERE a.id = ANY(%(accounts)s)""",
+        accounts=list(accounts),
+        **_month(settings, period),
+    )
+    return {row.id: _gathered(row, settings, period) for row in rows}
+
+
+def _gathered(row: Row, settings: Settings, period: Period) -> Gathered | Unbillable:
+    if row.seller not in settings.sellers:
+        return Unbillable(
+            f"The seller {row.seller!r} is not in the config. Add it under [sellers], or import "
+            "the account with the right seller."
+        )
+    subscribed = {subscription["plan"] for subscription in row.subscriptions}
+    inputs = Inputs(
+        account=row.id,
+        period=str(period),
+        timezone=row.zone,
+        seller=settings.sellers[row.seller],
+        customer=row.customer,
+        subscriptions=row.subscriptions,
+        plans={n: plan for n, plan in settings.plans.items() if row.notes or n in subscribed},
+        usage=row.usage,
+        adjustments=row.adjustments,
+        notes=row.notes,
+    )
+    return Gathered(inputs, row.seller, row.last_import, row.late_months)
+
+
+async def usage_now(sql: Sql, pinned: Inputs) -> tuple[DailyUsage, ...]:
+    """What is known today of the usage in a month that has been billed."""
+    row = await sql.one(
+        f"SELECT {_DAILY_USAGE} AS usage FROM (SELECT %(account)s AS id, %(zone)s AS zone) a",
+        account=pinned.account,
+        zone=pinned.timezone,
+        first_day=pinned.month.first_day,
+        last_day=pinned.month.last_day,
+    )
+    return tuple(map(DailyUsage.model_validate, row.usage))

@@ -1,0 +1,56 @@
+"""Where traces and metrics go: nowhere, unless the config or the OTLP variables say so."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import langsmith
+from opentelemetry import metrics, trace
+
+from settlement.config import Workspace
+
+
+@contextmanager
+def exporting(workspace: Workspace) -> Iterator[None]:
+    # Left alone, one stray variable would have LangGraph upload its state.
+    langsmith.configure(enabled=workspace.settings.telemetry.langsmith)
+    # Their libraries read only the process's environment, and these may have come from .env.
+    for name, value in workspace.environment.items():
+        if name.startswith(("OTEL_", "LANGSMITH_")):
+            os.environ.setdefault(name, value)
+    os.environ.setdefault("OTEL_SERVICE_NAME", "settlement")
+    with ExitStack() as flush:
+        if _is_wanted("TRACES"):
+            _export_traces(flush)
+        if _is_wanted("METRICS"):
+            _export_metrics(flush)
+        yield
+
+
+def _is_wanted(signal: str) -> bool:
+    setting = os.environ.get
+    endpoint = setting("OTEL_EXPORTER_OTLP_ENDPOINT") or setting(
+        f"OTEL_EXPORTER_OTLP_{signal}_ENDPOINT"
+    )
+    return bool(endpoint) and setting(f"OTEL_{signal}_EXPORTER") != "none"
+
+
+def _export_traces(flush: ExitStack) -> None:
+    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+    provider = TracerProvider()
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    trace.set_tracer_provider(provider)
+    flush.callback(provider.shutdown)
+
+
+def _export_metrics(flush: ExitStack) -> None:
+    from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
+    from opentelemetry.sdk.metrics import MeterProvider
+    from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
+
+    provider = MeterProvider([PeriodicExportingMetricReader(OTLPMetricExporter())])
+    metrics.set_meter_provider(provider)
+    flush.callback(provider.shutdown)
