@@ -1,4 +1,4 @@
-"""One real Postgres for the whole run, and a fresh database in it for each test."""
+"""One real Postgres and one sandbox for the whole run, and a clean slate for each test."""
 
 import asyncio
 import itertools
@@ -6,9 +6,11 @@ import itertools
 import psycopg
 import pytest
 
+from providers.sandbox import Sandbox
 from settlement.ledger.sql import Database
 from settlement.store import schema
 from settlement.store.local import discard, local_postgres
+from tests.support.office import Office
 from tests.support.postgres import url_of
 
 _names = (f"test_{n}" for n in itertools.count())
@@ -49,3 +51,22 @@ def empty_database_url(postgres):
 async def database(database_url):
     async with Database(database_url, connections=8) as pool:
         yield pool
+
+
+@pytest.fixture(scope="session")
+def sandbox_process(tmp_path_factory):
+    with Sandbox.start(tmp_path_factory.mktemp("sandbox")) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def sandbox(sandbox_process):
+    sandbox_process.reset()
+    return sandbox_process
+
+
+@pytest.fixture
+def office(tmp_path, database_url, sandbox):
+    office = Office(tmp_path, database_url, sandbox)
+    yield office
+    office.close()
