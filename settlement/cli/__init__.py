@@ -10,12 +10,17 @@ import typer
 
 from settlement.cli import (
     approving,
+    bookkeeping,
     correcting,
+    dashboard,
+    drilling,
     importing,
     reporting,
     resolving,
     running,
     setting_up,
+    teaching,
+    upkeep,
 )
 from settlement.cli.common import CONFIG_VARIABLE
 
@@ -31,6 +36,7 @@ app = typer.Typer(
 
 # In the order that --help lists them.
 _COMMANDS = (
+    *teaching.COMMANDS,
     setting_up.init,
     importing.import_file,
     reporting.preview,
@@ -55,7 +61,11 @@ _COMMANDS = (
     correcting.release,
     resolving.reconcile,
     resolving.resolve,
+    *bookkeeping.COMMANDS,
+    *dashboard.COMMANDS,
     running.worker,
+    *upkeep.COMMANDS,
+    *drilling.COMMANDS,
     setting_up.sandbox,
 )
 for command in _COMMANDS:
