@@ -92,7 +92,7 @@ class OpenAIModel:
         from pydantic import SecretStr
 
         # No temperature: reasoning models refuse any but their own.
-        chat = ChatOpenAI(
+        return ChatOpenAI(
             model=self.name,
             api_key=SecretStr(api_key),
             base_url=self._address.url,
@@ -106,7 +106,6 @@ class OpenAIModel:
                 trust_env=not is_loopback(self._address.host), follow_redirects=False
             ),
         )
-        return chat
 
     def _value(self, message: "BaseMessage") -> object:
         if refusal := message.additional_kwargs.get("refusal"):

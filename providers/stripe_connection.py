@@ -97,7 +97,7 @@ class StripeConnection:
             await self._throttle.wait(endpoint)
         try:
             # A raw request skips the SDK's own objects, which are slow and check nothing.
-            reply = await client.raw_request_async(method, path, **params)  # type: ignore[no-untyped-call]
+            reply = await client.raw_request_async(method, path, **params)
             return shape.model_validate(reply.data), _replayed(reply.headers)
         except stripe.APIConnectionError as error:
             raise self._cut_off(error.__cause__) from None

@@ -86,7 +86,9 @@ class StripePayments:
             "currency": currency.lower(),
             "description": description or None,
             "metadata": dict(metadata),
-            "allowed_payment_method_types": ["card", *(["bacs_debit"] * (currency == "GBP"))],
+            "allowed_payment_method_types": ["card", "bacs_debit"]
+            if currency == "GBP"
+            else ["card"],
         }
         intent, replayed = await self._stripe.send(
             "create", _INTENTS, params, StripeIntent, key=key

@@ -140,6 +140,8 @@ class Faults:
 
     def reset(self) -> None:
         self.armed.clear()
-        for waiting in (*self._held, *self._carrying_on):
-            waiting.cancel()
+        for gate in self._held:
+            gate.cancel()
+        for task in self._carrying_on:
+            task.cancel()
         self._held.clear()

@@ -14,6 +14,7 @@ MAIN_ACCOUNT = "main"
 _LARGEST_MINOR = 99_999_999
 _SMALLEST_MINOR = {"GBP": 30, "AED": 200, "CZK": 1500, "DKK": 250, "NOK": 300, "SEK": 300}
 _USUAL_SMALLEST_MINOR = 50
+_METHOD_PREFIXES = ("pm_", "card_", "src_")
 _CAN_BE_TRIED = ("requires_payment_method", "requires_confirmation")
 
 
@@ -222,9 +223,6 @@ class Books:
                 400, "charge_already_refunded", "The charge has already been refunded."
             )
         return left_minor
-
-
-_METHOD_PREFIXES = ("pm_", "card_", "src_")
 
 
 def _check_amount(amount_minor: int, currency: str) -> None:
