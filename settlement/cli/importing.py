@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from settlement.importing.report import Report
     from settlement.ledger.sql import Database
 
-_READING = "Reading the file"
-
 
 class Kind(StrEnum):
     accounts = "accounts"
@@ -64,7 +62,6 @@ def import_file(
             "--map",
             metavar="COLUMN=HEADING",
             help="The file's name for a column, like quantity=Calls. Repeatable.",
-            rich_help_panel=_READING,
         ),
     ] = None,
     defaults: Annotated[
@@ -73,22 +70,17 @@ def import_file(
             "--default",
             metavar="COLUMN=VALUE",
             help="A value for a missing or empty column, like seller=uk. Repeatable.",
-            rich_help_panel=_READING,
         ),
     ] = None,
-    sheet: Annotated[
-        str | None, typer.Option(help="Which sheet of a workbook.", rich_help_panel=_READING)
-    ] = None,
-    date_order: Annotated[
-        DateOrder | None, typer.Option(help="How to read 03/04/2026.", rich_help_panel=_READING)
-    ] = None,
+    sheet: Annotated[str | None, typer.Option(help="Which sheet of a workbook.")] = None,
+    date_order: Annotated[DateOrder | None, typer.Option(help="How to read 03/04/2026.")] = None,
     decimal: Annotated[
         DecimalMark | None,
-        typer.Option(help="The decimal mark, which settles 1,234.", rich_help_panel=_READING),
+        typer.Option(help="The decimal mark, which settles 1,234."),
     ] = None,
     encoding: Annotated[
         str | None,
-        typer.Option(help="If not UTF-8, UTF-16 or Windows-1252.", rich_help_panel=_READING),
+        typer.Option(help="If not UTF-8, UTF-16 or Windows-1252."),
     ] = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
@@ -119,7 +111,7 @@ def import_file(
     )
 
     async def job(workspace: "Workspace", database: "Database") -> "Report":
-        with progress(f"Importing {kind}", 1) as update:
+        with progress(f"Importing {kind}", 100) as update:
             settings = workspace.settings
             return await files.import_file(database, settings, kind.value, file, options, update)
 

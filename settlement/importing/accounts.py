@@ -40,11 +40,15 @@ _COLUMNS = ", ".join(Account._fields)
 async def store(batch: Batch) -> None:
     sql, report = batch.sql, batch.report
     stored = {row.id: Account(*row) for row in await sql.all(f"SELECT {_COLUMNS} FROM accounts")}
-    found = _agreed(batch, batch.read_all(partial(_account, batch.settings, stored)))
+    # Bills are cut into days by Postgres, so it must know the zone too.
+    zones = {row.name for row in await sql.all("SELECT name FROM pg_timezone_names")}
+    found = _agreed(batch, batch.read_all(partial(_account, batch.settings, stored, zones)))
     changed = [account for account in found if stored.get(account.id) != account]
     report.updated = sum(account.id in stored for account in changed)
     report.new = len(changed) - report.updated
     report.duplicate += len(found) - len(changed)
+    if batch.options.overlap == "replace":
+        report.notices.append("--replace removes no account. To stop billing one, end its plan.")
     if not changed:
         return
     await sql.run(
@@ -84,7 +88,9 @@ def _agreed(batch: Batch, found: list[tuple[Record, Account]]) -> list[Account]:
     return agreed
 
 
-def _account(settings: Settings, stored: Mapping[str, Account], row: Row) -> Account:
+def _account(
+    settings: Settings, stored: Mapping[str, Account], zones: set[str], row: Row
+) -> Account:
     account = row.text("account", 64)
 
     def optional(column: str) -> str | None:
@@ -103,7 +109,7 @@ def _account(settings: Settings, stored: Mapping[str, Account], row: Row) -> Acc
         country=country,
         state=state,
         tax_id=_tax_id(optional("tax_id"), country, state),
-        timezone=_timezone(optional("timezone")),
+        timezone=_timezone(optional("timezone"), zones),
         seller=row.choice("seller", settings.sellers, "a seller in settlement.toml"),
         stripe_customer=_stripe_id("stripe_customer", row.text("stripe_customer"), "cus"),
         payment_method=payment_method and _stripe_id("payment_method", payment_method, "pm"),
@@ -158,12 +164,17 @@ def _tax_id(text: str | None, country: str, state: str | None) -> str | None:
     return number
 
 
-def _timezone(text: str | None) -> str | None:
+def _timezone(text: str | None, known: set[str]) -> str | None:
     if text is None:
         return None
-    if zone := zone_named(text):
-        return zone.key
-    raise Invalid("timezone", f"{quoted(text)} is not a time zone; use a name like Europe/London")
+    zone = zone_named(text)
+    if zone is None or zone.key not in known:
+        raise Invalid(
+            "timezone",
+            f"{quoted(text)} is not a current time zone; use a name like Europe/London or "
+            "Asia/Kolkata",
+        )
+    return zone.key
 
 
 def _stripe_id(column: str, text: str, prefix: str) -> str:

@@ -18,7 +18,7 @@ from settlement.importing.report import MOST_LISTED, Problem, listed
 from settlement.importing.rows import Row
 from settlement.importing.terms import Adjustment, Note, Subscription
 
-T = TypeVar("T", Subscription, Adjustment, Note)
+T = TypeVar("T", bound=Subscription | Adjustment | Note)
 Additive = TypeVar("Additive", Adjustment, Note)
 
 
@@ -84,9 +84,9 @@ async def store_notes(batch: Batch) -> None:
 async def _add(batch: Batch, change: Change[Additive]) -> None:
     if batch.options.overlap == "refuse":
         _refuse_rivals(batch, change)
-    dropped = change.unmentioned if batch.options.overlap == "replace" else []
+    dropped: list[Additive] = change.unmentioned if batch.options.overlap == "replace" else []
     await _write(batch, change, dropped, set())
-    changed = _by_account([*dropped, *change.added])
+    changed = _by_account(dropped + change.added)
     await _tell_of_pinned(
         batch,
         set(changed),
@@ -123,7 +123,7 @@ async def _read(
         return parse(row, account, zone)
 
     found: list[tuple[Record, T | str]] = batch.read_all(row_or_account)
-    change = Change(shape, {}, {}, set())
+    change: Change[T] = Change(shape, {}, {}, set())
     for record, value in found:
         if isinstance(value, str):
             change.emptied.add(value)
@@ -131,13 +131,18 @@ async def _read(
             change.lines.pop(value, None)  # Its place is that of its last line.
             change.lines[value] = record.line
     batch.report.duplicate = len(found) - len(change.lines)
-    stored = await batch.sql.all(
+    accounts = [*change.emptied, *{row.account for row in change.lines}]
+    change.stored = await _stored(batch, shape, accounts)
+    return change
+
+
+async def _stored(batch: Batch, shape: type[T], accounts: list[str]) -> dict[T, int]:
+    rows = await batch.sql.all(
         f"""SELECT id, {", ".join(field.name for field in fields(shape))} FROM {batch.report.kind}
             WHERE account = ANY(%(accounts)s) ORDER BY id""",
-        accounts=[*change.emptied, *{row.account for row in change.lines}],
+        accounts=accounts,
     )
-    change.stored = {shape(*row[1:]): row.id for row in stored}
-    return change
+    return {shape(*row[1:]): row.id for row in rows}
 
 
 async def _write(batch: Batch, change: Change[T], dropped: list[T], replaced: set[T]) -> None:

@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from functools import lru_cache
 
 
 class Exact(str):
@@ -19,6 +20,7 @@ _BREAK = re.compile(r"\r\n|[\r\v\f\x85\u2028\u2029]")
 _SPACE = re.compile(r"[\t\xa0\u2000-\u200a\u202f\u205f\u3000]")
 # The two joiners, U+200C and U+200D, stay: Indian and Arabic scripts spell with them.
 _INVISIBLE = re.compile(
+    r"\x1b\[[0-9;]*m|"
     r"[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069"
     r"\ud800-\udfff\ufeff\ufffe\uffff]"
 )
@@ -37,6 +39,7 @@ def clean(text: str) -> str:
     return text
 
 
+@lru_cache(maxsize=4096)
 def key(name: str) -> str:
     """The same for `First day`, `FIRST_DAY` and `firstDay`."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 
 from settlement.errors import SettlementError
 from settlement.importing.cells import clean, key, members
@@ -79,11 +78,10 @@ class Place:
     path: tuple[str, ...] = ()
 
     def read(self, cells: Sequence[str]) -> str:
-        return clean(reduce(_member, self.path, cells[self.index]))
-
-
-def _member(text: str, name: str) -> str:
-    return (members(text) or {}).get(name, "")
+        text = cells[self.index]
+        for name in self.path:
+            text = (members(text) or {}).get(name, "")
+        return clean(text)
 
 
 @dataclass

@@ -17,6 +17,7 @@ from settlement.importing.places import zone_named
 from settlement.importing.report import quoted
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d:\d\d)|\d{8}T\d{4}")
+_COUNT = re.compile(r"(\d+)(?:[.,](\d+))?")
 _CLOCK = re.compile(
     r"(?P<day>.+?)(?:[tT_]|,? +(?:at |- )?)(?P<hour>\d{1,2})(?=:| ?[ap]\.?m\b)"
     r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?"
@@ -89,7 +90,7 @@ class Dates:
         try:
             if len(text) > 80:
                 raise ValueError
-            if count := re.fullmatch(r"(\d+)(?:[.,](\d+))?", text):
+            if count := _COUNT.fullmatch(text):
                 return _counted(count[1], count[2] or "0")
             clock = _CLOCK.fullmatch(text)
             if not clock:
@@ -113,6 +114,11 @@ class Dates:
             return date(_year(first), int(middle), int(last))
         readings = _readings(first, middle, last)
         order = self._order
+        if order is None and len(last) == 2 and self._may_start_with_years:
+            raise Ambiguous(
+                f"{quoted(text)} could start or end with its year, and the other dates don't "
+                "settle it. Add --date-order ymd, or --date-order dmy."
+            )
         if order is None and len(set(readings.values())) > 1:
             order = self._usual_order
             if order is None:
@@ -124,9 +130,22 @@ class Dates:
         return readings[order or next(iter(readings), "dmy")]
 
     @cached_property
+    def _doubtful_days(self) -> set[tuple[str, ...]]:
+        found = filter(None, map(_IN_FIGURES.search, self._columns()))
+        return {day.groups() for day in found if len(day[1]) <= 2}
+
+    @cached_property
+    def _may_start_with_years(self) -> bool:
+        """True of 26-10-01 and 26-10-15: as days, they'd be in October 2001 and October 2015."""
+        short = [
+            (int(first), int(last)) for first, _, last in self._doubtful_days if len(last) == 2
+        ]
+        firsts, lasts = {first for first, _ in short}, {last for _, last in short}
+        return min(firsts, default=0) >= 20 and (min(lasts) < 20 or len(lasts) > len(firsts))
+
+    @cached_property
     def _usual_order(self) -> DateOrder | None:
-        days = {found.groups() for found in map(_IN_FIGURES.search, self._columns()) if found}
-        readings = [_readings(*figures) for figures in days if len(figures[0]) <= 2]
+        readings = [_readings(*figures) for figures in self._doubtful_days]
         orders = {order for reading in readings if len(reading) == 1 for order in reading}
         return orders.pop() if len(orders) == 1 else None
 

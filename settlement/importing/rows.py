@@ -22,7 +22,7 @@ from settlement.importing.report import Problem, quoted
 
 T = TypeVar("T")
 Progress = Callable[[int, int], None]
-"""Told the bytes read so far, and the size of the file."""
+"""Told how many hundredths of the file have been read, and the 100."""
 
 _NOTHING = {"", "-", "–", "—", "null", "none", "nil", "n/a", "na", "nan", "nat", "\\n", "(blank)"}
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|ERROR!|##+)")
@@ -134,10 +134,9 @@ class Rows:
     def read(self, parse: Callable[[Row], T]) -> Iterator[tuple[Record, T]]:
         """Yield what `parse` makes of each row. Where it raises Invalid, reject the row."""
         table, layout = self._table, None
-        size_bytes = table.path.stat().st_size
         for count, record in enumerate(table.records()):
             if self._on_progress and count % 1000 == 0:
-                self._on_progress(int(table.share_read * size_bytes), size_bytes)
+                self._on_progress(int(table.share_read * 100), 100)
             if record.layout is not layout and len(self.unused_headings) < 100:
                 layout = record.layout
                 self.unused_headings |= dict.fromkeys(layout.unused)
@@ -152,7 +151,7 @@ class Rows:
             else:
                 yield record, value
         if self._on_progress:
-            self._on_progress(size_bytes, size_bytes)
+            self._on_progress(100, 100)
 
     def reject(self, record: Record, invalid: Invalid) -> None:
         heading = record.layout.heading(invalid.column)

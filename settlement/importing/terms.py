@@ -77,7 +77,9 @@ def read_subscription(settings: Settings, row: Row, account: str, zone: ZoneInfo
     plan = row.choice("plan", settings.plans, "a plan in settlement.toml")
     start = row.day("start", zone)
     end = None if row.is_empty("end") else _last_day(row, "end", zone, start)
-    seats = Decimal(1) if row.is_empty("seats") else row.number("seats")
+    # NaN or n/a may be a lookup that failed, and one seat would then be a wrong guess.
+    unstated = row.cell("seats").casefold() in ("", "-", "null", "\\n")
+    seats = Decimal(1) if unstated else row.number("seats")
     if not 1 <= seats <= MOST_SEATS or seats != int(seats):
         raise Invalid("seats", f"it is {seats:f}; give a whole number from 1 to {MOST_SEATS:,}")
     return Subscription(account, plan, start, None if end == date.max else end, int(seats))

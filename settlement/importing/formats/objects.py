@@ -12,8 +12,12 @@ from settlement.importing.columns import Columns, Layout
 from settlement.importing.formats.table import MOST_ROW_CHARACTERS, Record, Table
 from settlement.importing.formats.text import TextFile
 
-_BLANK = re.compile(r"[\s\ufeff\x1a\x1e]*")
+_BLANK = re.compile(r"(?:[\s\ufeff\x1a\x1e]|//[^\n]*)*+")
 _LIST_OF_OBJECTS = re.compile(r"\[\s*[{\]]")
+
+
+def looks_like_json(head: str) -> bool:
+    return bool(re.match(_BLANK.pattern + r'(\{|\[\s*[\[\]{"])', head))
 
 
 class Objects(Table):
@@ -59,7 +63,8 @@ class Objects(Table):
 
     def _members(self, scanner: "_Scanner") -> Iterator[tuple[int, object]]:
         """Stream the list in an object that wraps one. Any other object is a row itself."""
-        line, found, wraps = scanner.line, {}, False
+        line, wraps = scanner.line, False
+        found: dict[str, object] = {}
         for _ in scanner.entries("{", "}"):
             name = str(scanner.value())
             scanner.expect(":")

@@ -1,12 +1,11 @@
 """Choose a reader by what a file holds, because its name often misleads."""
 
-import re
 from pathlib import Path
 
 from settlement.errors import SettlementError
 from settlement.importing.columns import Columns
 from settlement.importing.formats.delimited import Delimited
-from settlement.importing.formats.objects import Objects
+from settlement.importing.formats.objects import Objects, looks_like_json
 from settlement.importing.formats.table import Table
 from settlement.importing.formats.text import TextFile
 from settlement.importing.options import Kind, Options
@@ -37,7 +36,7 @@ def open_table(kind: Kind, path: Path, options: Options) -> Table:
         raise SettlementError(f"{path.name} is not a workbook, so has no sheets. Drop --sheet.")
     file = TextFile(path, options.encoding)
     with file.open() as stream:
-        is_json = re.match(r'[\s\x1e]*(\{|\[\s*[\[\]{"])', stream.read(4096))
+        is_json = looks_like_json(stream.read(4096))
     return Objects(file, columns) if is_json else Delimited(file, columns)
 
 

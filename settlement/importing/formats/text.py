@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,7 +57,7 @@ class TextFile:
             ) from None
 
     def share_read(self, stream: io.TextIOWrapper) -> float:
-        return stream.buffer.tell() / self.size_bytes
+        return os.lseek(stream.fileno(), 0, os.SEEK_CUR) / self.size_bytes
 
 
 def _checked(encoding: str) -> str:
