@@ -1,3 +1,37 @@
-"""Commands."""
+"""`audit`, `export`, `debt` and `budgets`."""
 
-COMMANDS = ()
+from typing import TYPE_CHECKING
+
+import typer
+
+from settlement.cli.common import NEEDS_A_PERSON, ConfigOption, JsonOption, Month, with_database
+
+if TYPE_CHECKING:
+    from settlement.config import Workspace
+    from settlement.ledger.sql import Database
+    from settlement.operations.auditing import Audit
+
+
+def audit(month: Month, as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """Check a month against Stripe's own records.
+
+    Looks for double charges, payments, refunds and documents that don't match, unstable keys,
+    gaps in numbers, and anything stuck. It changes nothing, and exits 3 if it finds something.
+
+    Example: settlement audit 2026-10
+    """
+    from settlement import wiring
+    from settlement.cli import audit_report
+    from settlement.operations import auditing
+
+    async def job(workspace: "Workspace", database: "Database") -> "Audit":
+        async with wiring.payments_by_seller(workspace, database) as payments:
+            return await auditing.audit(database, payments, month)
+
+    found = with_database(config, job)
+    (audit_report.print_as_json if as_json else audit_report.print_as_text)(found)
+    if found.findings:
+        raise typer.Exit(NEEDS_A_PERSON)
+
+
+COMMANDS = (audit,)

@@ -1,0 +1,1 @@
+"""The questions that an audit asks. `operations.auditing` puts them together."""

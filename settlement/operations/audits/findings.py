@@ -1,0 +1,30 @@
+"""What an audit can find."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+# The gravest first, which is the order that they are listed in.
+Kind = Literal[
+    "double_charge",
+    "double_refund",
+    "double_mail",
+    "unknown_payment",
+    "payment_mismatch",
+    "unknown_refund",
+    "refund_mismatch",
+    "invoice_mismatch",
+    "credit_note_mismatch",
+    "unstable_key",
+    "number_gap",
+    "incident",
+    "stuck",
+    "unchecked",
+]
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    account: str | None
+    """None when it is about no one account."""
+    detail: str
