@@ -61,7 +61,7 @@ class Shift:
 
     async def work(self, *only: str) -> None:
         """Do what is due, or only those threads."""
-        scope = leases.Scope(only or None)
+        scope = leases.Scope(list(only) or None)
         async with self.database.session() as sql:
             if not await leases.any_outstanding(sql, scope):
                 return
