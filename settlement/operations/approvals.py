@@ -53,7 +53,7 @@ class Approval:
 
 
 async def pending(
-    sql: Sql, period: str | None = None, *, limit: int | None = None
+    sql: Sql, period: str | None = None, *, account: str | None = None, limit: int | None = None
 ) -> list[Approval]:
     rows = await sql.all(
         """SELECT * FROM (
@@ -64,8 +64,10 @@ async def pending(
                WHERE r.state = 'awaiting_approval'
            ) waiting, LATERAL (SELECT name FROM accounts WHERE id = account) a
            WHERE coalesce(period = %(period)s::text, true)
+             AND (%(account)s::text IS NULL OR account = %(account)s)
            ORDER BY period, account LIMIT %(limit)s""",
         period=period,
+        account=account,
         limit=limit,
     )
     found = [await _describe(sql, row.bill_id, row.refund_id, row.name) for row in rows]

@@ -84,19 +84,32 @@ _FOR_HOLDS = {
 
 
 async def needs(
-    sql: Sql, *, period: str | None = None, account: str | None = None, limit: int | None = None
+    sql: Sql,
+    *,
+    period: str | None = None,
+    account: str | None = None,
+    kind: str | None = None,
+    limit: int | None = None,
+    skip: int = 0,
 ) -> list[Need]:
     """Oldest first."""
     rows = await sql.all(
         f"""SELECT * FROM ({_NEEDS}) needs
             WHERE coalesce(period = %(period)s::text, true)
               AND coalesce(account = %(account)s::text, true)
-            ORDER BY since, account LIMIT %(limit)s""",
+              AND coalesce(kind = %(kind)s::text, true)
+            ORDER BY since, account, subject LIMIT %(limit)s OFFSET %(skip)s""",
         period=period,
         account=account,
+        kind=kind,
         limit=limit,
+        skip=skip,
     )
     return list(map(_need, rows))
+
+
+async def counts(sql: Sql) -> dict[Kind, int]:
+    return dict(await sql.all(f"SELECT kind, count(*) AS n FROM ({_NEEDS}) needs GROUP BY 1"))
 
 
 def _need(row: Row) -> Need:
@@ -140,6 +153,8 @@ def _actions(row: Row) -> tuple[Action, ...]:
             return ("done",)
         case "incident", "stray_payment":
             return "adopt", "close"
+        case "incident", "refund_failed":
+            return "retry", "close"
         case "incident" | "refund", _:
             return ("close",)
     return ()

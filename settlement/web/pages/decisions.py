@@ -1,0 +1,99 @@
+"""A button was pressed on a card: hand it to the operation that the command line would use."""
+
+from collections.abc import Mapping
+from typing import Literal
+from urllib.parse import quote
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from settlement.billing.money import spoken
+from settlement.billing.periods import Period
+from settlement.errors import SettlementError
+from settlement.operations import approvals, needs, redrafting, resolving
+from settlement.operations.approvals import Target
+from settlement.operations.needs import Need
+from settlement.operations.signing import Signature
+from settlement.web.rendering import bill_link, link
+from settlement.web.site import NAME_COOKIE, NEWS_COOKIE, Site
+
+_A_YEAR_SECONDS = 365 * 86400
+_NEXT = "The next run, or a worker, acts on it."
+
+
+async def decide(site: Site, request: Request) -> Response:
+    form = await site.form(request)
+    period = str(Period.parse(form.get("period", "")))
+    target = Target(form.get("account", ""), period, form.get("ticket") or None)
+    request.state.back = back = (
+        bill_link(target.account, period)
+        if form.get("from") == "bill"
+        else link("/needs", kind=form.get("kind"))
+    )
+    signed_in = site.gate.signed_in(request)
+    signature = Signature(signed_in or form.get("by", ""), form.get("why", ""))
+
+    news = await _carry_out(site, target, signature, form)
+
+    response = RedirectResponse(back, 303)
+    response.set_cookie(NEWS_COOKIE, quote(news), max_age=60, httponly=True)
+    if not signed_in:
+        response.set_cookie(NAME_COOKIE, quote(signature.by), _A_YEAR_SECONDS, httponly=True)
+    return response
+
+
+async def _carry_out(
+    site: Site, target: Target, signature: Signature, form: Mapping[str, str]
+) -> str:
+    # Never None, which the operations take to mean "whichever draft there is now".
+    seen = form.get("version", "")
+    match form.get("action"):
+        case "approve":
+            return f"Approved {await _rule(site, target, 'approved', signature, seen)}. {_NEXT}"
+        case "reject":
+            return f"Rejected {await _rule(site, target, 'rejected', signature, seen)}."
+        case "reject_reading":
+            await redrafting.adjust(
+                site.database, target.account, target.period, (), signature, draft=seen
+            )
+            return f"Rejected the reading. The {target} goes ahead without it. {_NEXT}"
+        case chosen:
+            need = await _unchanged_need(site, target, form.get("need", ""), seen)
+            await _resolve(site, need, chosen, signature, form.get("invoice", "").strip())
+            return f"Recorded your decision on the {target}. {_NEXT}"
+
+
+async def _rule(
+    site: Site,
+    target: Target,
+    decision: Literal["approved", "rejected"],
+    signature: Signature,
+    draft: str,
+) -> str:
+    covered = await approvals.decide(
+        site.database, site.workspace_now().settings, target, decision, signature, draft=draft
+    )
+    return f"the {target}: {spoken(covered.amount_minor, covered.currency)}"
+
+
+async def _unchanged_need(site: Site, target: Target, need_id: str, seen: str) -> Need:
+    async with site.database.snapshot() as sql:
+        for need in await needs.needs(sql, period=target.period, account=target.account):
+            if need.id == need_id and need.since.isoformat() == seen:
+                return need
+    raise SettlementError("That has been dealt with, or has changed, since you looked. Look again.")
+
+
+async def _resolve(
+    site: Site, need: Need, chosen: str | None, signature: Signature, invoice: str
+) -> None:
+    if chosen == "dismiss_note":
+        await redrafting.adjust(site.database, need.account, need.period, (), signature, draft="")
+        return
+    action = next((each for each in need.actions if each == chosen), None)
+    if action is None:
+        raise SettlementError("That choice doesn't apply here. Use one of the buttons.")
+    settings = site.workspace_now().settings
+    await resolving.resolve(
+        site.database, settings, need, action, signature, invoice=invoice or None
+    )

@@ -1,0 +1,59 @@
+// Keeps a page up to date by fetching it again. Everything works without this, with a reload.
+
+const QUICKEST_MS = 1000;
+const PATIENCE_MS = 15000;
+
+// Change only what differs, so that focus, selections and half-typed text stay where they are.
+function morph(shown, fresh) {
+  if (shown.isEqualNode(fresh) || (shown.nodeName === "DETAILS" && shown.open)) return;
+  if (shown.nodeName !== fresh.nodeName || !(shown instanceof Element)) {
+    shown.replaceWith(fresh);
+    return;
+  }
+  for (const name of shown.getAttributeNames()) {
+    if (!fresh.hasAttribute(name)) shown.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
+  }
+  const [before, after] = [[...shown.childNodes], [...fresh.childNodes]];
+  after.forEach((child, n) => (before[n] ? morph(before[n], child) : shown.append(child)));
+  before.slice(after.length).forEach((child) => child.remove());
+}
+
+// A card is never rewritten or moved: its amount must not change between the look and the click.
+// New ones join the end, and one that is out of date says so.
+function updateCards(page) {
+  const byNeed = (root) =>
+    new Map([...root.querySelectorAll("[data-need]")].map((card) => [card.dataset.need, card]));
+  const [shown, fresh] = [byNeed(document), byNeed(page)];
+  for (const [need, card] of shown) {
+    const isCurrent = fresh.get(need)?.dataset.version === card.dataset.version;
+    card.querySelector(".stale").hidden = isCurrent;
+    if (isCurrent) morph(card.querySelector("time"), fresh.get(need).querySelector("time"));
+  }
+  for (const [need, card] of fresh) {
+    if (!shown.has(need)) document.getElementById("cards").append(card);
+  }
+}
+
+async function refresh() {
+  const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (!response.ok) throw new Error(response.statusText);
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  document.title = page.title;
+  updateCards(page);
+  for (const region of document.querySelectorAll("[data-live]")) {
+    morph(region, page.getElementById(region.id));
+  }
+}
+
+for (let pause = QUICKEST_MS; ; ) {
+  await new Promise((wake) => setTimeout(wake, pause));
+  if (document.hidden) continue;
+  const started = performance.now();
+  const isLive = await refresh().then(() => true, () => false);
+  document.getElementById("offline").hidden = isLive;
+  // A slow page asks less often, so that watching a large run doesn't hold it up.
+  pause = Math.min(PATIENCE_MS, Math.max(QUICKEST_MS, 8 * (performance.now() - started)));
+}
