@@ -44,6 +44,12 @@ class Screen:
     def detail(self, text: str, style: str = "") -> None:
         self._print(text, style, first=_INDENT, rest=_INDENT)
 
+    def moral(self, text: str, source: str) -> None:
+        self.say()
+        self.pause()
+        self.say(text)
+        self.say(f"Read: {source}", "dim")
+
     def command(self, line: str) -> None:
         """Never wrapped, so that it can be copied whole."""
         self.console.print(Text(_INDENT + line, "cyan"), soft_wrap=True)

@@ -1,0 +1,53 @@
+"""A cancellation that is recorded last is forgotten by a kill."""
+
+from settlement.drill.forks import Fork
+from settlement.drill.stage import Stage
+from settlement.drill.workshop.bench import ACCOUNT, OWED_MINOR, Bench, Fact
+from settlement.drill.workshop.desk import APPROVER
+from settlement.drill.workshop.practice import MONTH
+from settlement.drill.workshop.screen import Screen
+from settlement.operations import correcting
+from settlement.operations.signing import Signature
+
+
+def teach(stage: Stage, screen: Screen) -> None:
+    screen.say(
+        "A bill is cancelled half way, so its payment must go back and its receipt must not go "
+        "out. The first agent refunds, and then marks the thread as cancelled."
+    )
+    bench = Bench(stage, screen, "[worker]\npatience_seconds = 0")
+
+    def cancel() -> tuple[Fork, Fork]:
+        why = Signature(APPROVER, "Billed in error.")
+        bench.desk.do(lambda database: correcting.cancel(database, ACCOUNT, MONTH, why))
+        return Fork(bench.rival.cancel), bench.desk.run()
+
+    def standing(theirs: str, ours: str) -> Fact:
+        values = bench.rival.checkpoint().values
+        kept = "cancelled" if values.get("cancelled") else "paid" if "payment" in values else "new"
+        (bill,) = bench.desk.query("SELECT state, unwinding FROM bills")
+        state = "being cancelled" if bill.unwinding and bill.state != "cancelled" else bill.state
+        return Fact("Its own record", (kept, state), (theirs, ours))
+
+    screen.step("Both charge. The mail server is down, so the receipts wait.")
+    bench.sandbox.outage("smtp")
+    bench.finish(*bench.bill())
+    bench.compare(bench.payments(OWED_MINOR, OWED_MINOR), bench.receipts(0, 0))
+
+    screen.step("Cancel both bills. Kill both when Stripe has refunded, and not replied.")
+    screen.kill(*bench.hold_replies("refund", cancel))
+    bench.compare(bench.refunds(OWED_MINOR, OWED_MINOR), standing("paid", "being cancelled"))
+
+    screen.step("The mail server is back. Resume both.")
+    bench.sandbox.clear_faults()
+    bench.resume()
+    bench.compare(
+        bench.refunds(OWED_MINOR, OWED_MINOR), bench.receipts(1, 0), standing("paid", "cancelled")
+    )
+
+    screen.moral(
+        "The first agent resumed forwards, and thanked a customer for money that it had given "
+        "back. Commit the decision to unwind before undoing anything. Settlement keeps it in a "
+        "table, where no older checkpoint can take it back, and keys each undoing step.",
+        "settlement/steps/unwinding.py",
+    )
