@@ -126,9 +126,10 @@ class Driver:
             raise Hold("version", "It needs a newer Settlement than this worker's.", seconds=10)
 
         config: RunnableConfig = {"configurable": {"thread_id": job.id, "epoch": claim.epoch}}
-        resume = claim.flow_version == FLOW_VERSION and not claim.start_over
+        usable = claim.flow_version == FLOW_VERSION and not claim.start_over
         for _ in range(_MOST_FRESH_STARTS):
-            if not resume:
+            resume = usable and claim.epoch > 1
+            if not usable:
                 async with claim.transaction() as sql:
                     await checkpointer.start_afresh(sql, job.id, FLOW_VERSION)
             try:
@@ -149,7 +150,7 @@ class Driver:
                     raise context.pause
                 if await self._flows[claim.kind].is_finished(job):
                     return
-            resume = False
+            usable = False
         raise Hold("error", "Its graph ends without finishing the work.")
 
 

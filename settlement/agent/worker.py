@@ -13,6 +13,7 @@ import psycopg
 from langgraph.runtime import RunControl
 
 from settlement.agent.driver import FIRST_BACKOFF_SECONDS, Driver, Ending, Turn
+from settlement.agent.state import FLOW_VERSION
 from settlement.config import Settings
 from settlement.errors import SettlementError
 from settlement.ledger import leases
@@ -104,6 +105,7 @@ class Worker:
             free,
             scope,
             most_entries=settings.budgets.entries_per_thread,
+            flow_version=FLOW_VERSION,
             running=self._running,
         ):
             control = self._running[claim.thread_id] = RunControl()

@@ -1,6 +1,6 @@
 """Bounds that stay spent. Each is a total in a row, raised before the spending it pays for."""
 
-from settlement.ledger.leases import Claim, Fenced
+from settlement.ledger.leases import Claim
 from settlement.ledger.pauses import Hold
 from settlement.ledger.sql import Sql
 
@@ -31,19 +31,23 @@ async def spend(sql: Sql, name: str, scope: str, *, cap: int | None, amount: int
 
 async def spend_step(claim: Claim, node: str, *, cap: int) -> None:
     """Pay for one run of a node. Unlike `recursion_limit`, a resume doesn't hand this back."""
-    async with claim.database.session() as sql:
-        if await sql.run(
-            """UPDATE threads SET steps = steps + 1, node = %(node)s
-               WHERE id = %(id)s AND epoch = %(epoch)s AND steps < %(cap)s""",
+    if await claim.database.write_together(
+        """UPDATE threads t SET steps = steps + 1, node = asked.node
+           FROM jsonb_to_recordset(%(rows)s) asked(n int, id text, epoch int, node text, cap int)
+           WHERE t.id = asked.id AND t.epoch = asked.epoch AND steps < cap RETURNING n""",
+        id=claim.thread_id,
+        epoch=claim.epoch,
+        node=node,
+        cap=cap,
+    ):
+        return
+    async with claim.transaction() as sql:
+        # Or a node that loops would seem parked, and each resume would get a free look at it.
+        await sql.run(
+            "UPDATE threads SET node = nullif(node, %(node)s) WHERE id = %(id)s",
             id=claim.thread_id,
-            epoch=claim.epoch,
             node=node,
-            cap=cap,
-        ):
-            return
-        row = await sql.one("SELECT epoch FROM threads WHERE id = %(id)s", id=claim.thread_id)
-    if row.epoch != claim.epoch:
-        raise Fenced(claim.thread_id)
+        )
     raise BudgetSpent("steps_per_thread", cap)
 
 

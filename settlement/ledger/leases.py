@@ -5,6 +5,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Literal
 
+from psycopg.sql import quote
+
 from settlement.ledger.presence import LOCK_SPACE, Presence
 from settlement.ledger.sql import Database, Sql
 
@@ -40,16 +42,16 @@ class Claim:
         The row lock lasts until the commit, so neither a takeover nor a person's decision can
         slip between the check and the write.
         """
-        async with self.database.session() as sql, sql.connection.transaction():
-            if not await sql.run(
-                """SELECT set_config('idle_in_transaction_session_timeout', %(lease)s, true)
-                   FROM threads WHERE id = %(id)s AND epoch = %(epoch)s FOR NO KEY UPDATE""",
-                id=self.thread_id,
-                epoch=self.epoch,
-                lease=str(self.database.lease_ms),
-            ):
+        async with self.database.pool.connection() as connection:  # Which commits, or rolls back.
+            # One round trip, and so no parameters: a bill makes ten of these.
+            fence = await connection.execute(
+                f"{self.database.begin}; SELECT FROM threads WHERE epoch = {self.epoch}"
+                f" AND id = {quote(self.thread_id, connection)} FOR NO KEY UPDATE",
+                prepare=False,
+            )
+            if not (await fence.set_result(-1)).rowcount:
                 raise Fenced(self.thread_id)
-            yield sql
+            yield Sql(connection)
 
     async def release(
         self,
@@ -110,6 +112,7 @@ async def claim(
     scope: Scope = Scope(),
     *,
     most_entries: int = 100,
+    flow_version: int = 0,
     running: Collection[str] = (),
 ) -> list[Claim]:
     """Claim threads that are due and that no live worker has.
@@ -137,6 +140,7 @@ async def claim(
                 )
                 UPDATE threads t SET worker = %(me)s, epoch = epoch + 1, woken = false,
                     pause = NULL, hold = NULL, reason = '',
+                    flow_version = CASE epoch WHEN 0 THEN %(version)s ELSE flow_version END,
                     entries = entries + (due.pause IS NULL AND admitted)::int
                 FROM due WHERE t.id = due.id
                 RETURNING t.id AS thread_id, kind, epoch, admitted, start_over, flow_version,
@@ -145,6 +149,7 @@ async def claim(
             me=worker.id,
             limit=limit,
             most=most_entries,
+            version=flow_version,
             running=list(running),
             **vars(scope),
         )

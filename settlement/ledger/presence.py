@@ -63,8 +63,7 @@ class Presence:
     async def _appear(self) -> None:
         self._sql: Sql = await self.database.connect()
         await self._sql.run(
-            f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {self.database.lease_ms};"
-            f" SELECT pg_advisory_xact_lock({LOCK_SPACE}, {self.id})"
+            f"{self.database.begin}; SELECT pg_advisory_xact_lock({LOCK_SPACE}, {self.id})"
         )
         self.alive = True
 

@@ -8,6 +8,8 @@ from psycopg import AsyncConnection
 from psycopg.rows import namedtuple_row
 from psycopg_pool import AsyncConnectionPool
 
+from settlement.ledger.batching import GroupCommit
+
 Row = Any
 """A named tuple. The function that owns the query turns it into a typed value."""
 
@@ -46,7 +48,10 @@ class Database:
     ) -> None:
         self._url = url
         self._admit = admit
+        self._groups: dict[str, GroupCommit] = {}
         self.lease_ms = round(lease_seconds * 1000)
+        # A process frozen in a transaction would otherwise keep its locks for ever.
+        self.begin = f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {self.lease_ms}"
         self.pool: AsyncConnectionPool[AsyncConnection[Row]] = AsyncConnectionPool(
             url,
             kwargs={"autocommit": True, "connect_timeout": 5, **_KEEPALIVE},
@@ -90,10 +95,15 @@ class Database:
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Sql]:
-        async with self.session() as sql, sql.connection.transaction():
-            # A process frozen in here would otherwise keep its locks for ever.
-            await sql.run(f"SET LOCAL idle_in_transaction_session_timeout = {self.lease_ms}")
-            yield sql
+        async with self.pool.connection() as connection:  # Which commits, or rolls back.
+            await connection.execute(self.begin, prepare=False)
+            yield Sql(connection)
+
+    async def write_together(self, query: str, /, **row: object) -> bool:
+        """Write one row by group commit. See `GroupCommit` for the form of the query."""
+        if query not in self._groups:
+            self._groups[query] = GroupCommit(self, query)
+        return await self._groups[query].write(row)
 
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator[Sql]:

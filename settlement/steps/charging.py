@@ -33,7 +33,7 @@ async def charge(job: Job, pinned: Subject) -> None:
 async def _commit(job: Job, pinned: Subject, adopted: Payment | None) -> Bill:
     async with job.claim.transaction() as sql:
         bill = await job.standing_bill(sql)
-        await strays.hold_if_any(sql, bill.seller)
+        strays.hold_if_any(bill)
         if bill.subject != pinned or bill.adopted_payment != (adopted and adopted.id):
             raise StartOver
         collecting.check_may_charge(job, bill)
@@ -61,8 +61,8 @@ async def _apply_balance(sql: Sql, bill: Bill) -> Collection:
         await enter("credited", bill.total_minor, f"Corrections on the bill for {bill.period}")
         return Collection(0, 0, "not_needed")
 
-    balance_minor = await balances.balance(sql, bill.account, bill.currency)
-    if balance_minor:
+    balance_minor = 0
+    if bill.has_balance_entries:
         await balances.lock_account(sql, bill.account)
         balance_minor = await balances.balance(sql, bill.account, bill.currency)
     applied_minor = max(balance_minor, -bill.total_minor)

@@ -14,6 +14,9 @@ from settlement.store.payments import Collection
 
 async def issue(job: Job) -> State | None:
     """Return the bill's state, or None if no invoice can be issued and it has to be unwound."""
+    if job.claim.epoch > 1:  # Resumed, so perhaps from a backup whose next number has been used.
+        bill = await job.bill()
+        await job.services.strays.look(job.payments(bill), bill.seller, bill.period)
     reach(job.id, "invoice", "before_intent")
     try:
         async with job.claim.transaction() as sql:
@@ -36,7 +39,7 @@ async def _issue(sql: Sql, bill: Bill) -> State:
     if bill.invoice:
         return await book(sql, bill, collection)
 
-    await strays.hold_if_any(sql, bill.seller)
+    strays.hold_if_any(bill)
     # A forgotten run may have mailed this bill already. One with no charge left no trace of that.
     maybe_mailed = bill.adopted_payment is not None or (
         collection.status == "not_needed"
@@ -46,7 +49,7 @@ async def _issue(sql: Sql, bill: Bill) -> State:
     invoice = Document(
         kind="invoice",
         number="",
-        issued_on=await documents.today(sql, bill.inputs.seller.timezone),
+        issued_on=documents.day_of_issue(bill, bill.inputs.seller),
         account=bill.account,
         period=bill.period,
         seller=bill.inputs.seller,
@@ -81,6 +84,8 @@ async def book(
         await leases.enqueue(sql, "notice", notice)
         detail = f"{collection.failure} {_what_next(collection)}"
         await outbox.buffer(sql, notice, "payment_failed", detail=detail, status=mail, **about)
+    if bill.closing == "paid" and collection.status == "succeeded":
+        await incidents.report_paid_twice(sql, bill, collection.intent_id or "")
     if collection.failures and state in ("paid", "written_off"):
         await outbox.drop_unsent(sql, bill.id, "payment_failed")
     return state

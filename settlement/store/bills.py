@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Literal
 from urllib.parse import quote
@@ -47,7 +47,9 @@ class Bill:
     adopted_number: int | None
     invoice: str | None
     age: timedelta
+    loaded_at: datetime
     was_put_to_a_person: bool
+    seller_has_strays: bool
     inputs_json: str | None
     reading_json: str | None
     draft_json: str | None
@@ -57,6 +59,7 @@ class Bill:
     payment_method: str | None
     mandate: str | None
     account_hold: str | None
+    has_balance_entries: bool
     collection: Collection | None
 
     @property
@@ -94,10 +97,13 @@ _SELECT = """
         coalesce(b.digest, '') AS digest, coalesce(b.currency, '') AS currency,
         coalesce(b.total_minor, 0) AS total_minor, b.closing, b.unwinding, b.adopted_payment,
         b.adopted_number, (SELECT number FROM documents WHERE cause = b.id) AS invoice,
-        (SELECT now() - clock_started_at FROM threads WHERE id = b.id) AS age,
+        (SELECT now() - clock_started_at FROM threads WHERE id = b.id) AS age, now(),
         EXISTS (SELECT FROM grants WHERE thread_id = b.id AND digest = b.digest) AS asked,
+        EXISTS (SELECT FROM incidents WHERE seller = b.seller AND kind = 'stray_payment'
+                AND closed_by IS NULL) AS strays,
         b.inputs::text, b.reading::text, b.draft::text,
         a.email, a.stripe_customer, a.payment_method, a.mandate, a.hold,
+        EXISTS (SELECT FROM balance_entries WHERE account = a.id) AS entries,
         (SELECT to_json(p) FROM (
             SELECT amount_minor, balance_minor, status, customer, method, mandate, intent_id,
                    last_try, failures, failure, retryable,

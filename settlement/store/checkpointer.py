@@ -4,11 +4,8 @@ The stock saver lets any process write to any thread, and makes all threads queu
 This one keeps its tables and its reads. A write must name its claim's epoch in `configurable`.
 """
 
-import asyncio
-import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
 import psycopg
@@ -25,7 +22,7 @@ from settlement.ledger.sql import Database, Sql
 # FOR KEY SHARE keeps a takeover out until this commits, and gets in nobody else's way.
 _WRITE = """
     WITH saves AS MATERIALIZED (
-        SELECT s.* FROM jsonb_to_recordset(%(saves)s::jsonb) AS s(
+        SELECT s.* FROM jsonb_to_recordset(%(rows)s) AS s(
             n int, thread text, epoch int, ns text, id text, parent text,
             checkpoint jsonb, metadata jsonb, blobs jsonb, writes jsonb),
         LATERAL (SELECT FROM threads WHERE id = s.thread AND epoch = s.epoch FOR KEY SHARE) owned
@@ -50,13 +47,7 @@ _WRITE = """
         DO UPDATE SET channel = excluded.channel, type = excluded.type, blob = excluded.blob
         WHERE old.idx < 0
     )
-    SELECT array(SELECT n FROM saves) AS saved"""
-
-
-@dataclass
-class _Save:
-    row: dict[str, object]
-    committed: asyncio.Future[None] = field(default_factory=asyncio.Future)
+    SELECT n FROM saves"""
 
 
 class FencedSaver(AsyncPostgresSaver):
@@ -64,8 +55,6 @@ class FencedSaver(AsyncPostgresSaver):
         # Whoever can write to these tables must not be able to name a class for us to load.
         super().__init__(database.pool, serde=JsonPlusSerializer(allowed_msgpack_modules=None))
         self._database = database
-        self._waiting: list[_Save] = []
-        self._writer: asyncio.Task[None] | None = None
 
     async def aput(
         self,
@@ -119,34 +108,8 @@ class FencedSaver(AsyncPostgresSaver):
         """Return once this write has committed."""
         at = config["configurable"]
         whose = {"thread": at["thread_id"], "epoch": at.get("epoch"), "ns": at["checkpoint_ns"]}
-        save = _Save(whose | columns)
-        self._waiting.append(save)
-        if self._writer is None or self._writer.done():
-            self._writer = asyncio.create_task(self._write_while_any_wait())
-        await save.committed
-
-    async def _write_while_any_wait(self) -> None:
-        while self._waiting:
-            batch, self._waiting = self._waiting, []
-            await self._write(batch)
-
-    async def _write(self, batch: list[_Save]) -> None:
-        try:
-            rows = [save.row | {"n": n} for n, save in enumerate(batch)]
-            async with self._database.session() as sql:
-                saved = set(
-                    (await sql.one(_WRITE, saves=json.dumps(rows, default=bytes.hex))).saved
-                )
-        except Exception as error:
-            if len(batch) > 1 and not isinstance(error, psycopg.OperationalError):
-                for save in batch:  # One bad write must not fail its neighbours.
-                    await self._write([save])
-                return
-            for save in batch:
-                _answer(save, error)
-        else:
-            for n, save in enumerate(batch):
-                _answer(save, None if n in saved else Fenced(save.row["thread"]))
+        if not await self._database.write_together(_WRITE, **whose, **columns):
+            raise Fenced(at["thread_id"])
 
     @asynccontextmanager
     async def _cursor(
@@ -158,15 +121,6 @@ class FencedSaver(AsyncPostgresSaver):
             sql.connection.cursor(binary=True, row_factory=dict_row) as cursor,
         ):
             yield cursor
-
-
-def _answer(save: _Save, error: Exception | None) -> None:
-    if save.committed.done():  # Its caller was cancelled.
-        return
-    if error:
-        save.committed.set_exception(error)
-    else:
-        save.committed.set_result(None)
 
 
 async def start_afresh(sql: Sql, thread_id: str, flow_version: int) -> None:

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 from settlement.billing import numbering
 from settlement.billing.credits import credit
 from settlement.billing.drafts import Document
+from settlement.billing.parties import Seller
 from settlement.config import Settings
 from settlement.ledger.sql import Row, Sql
 from settlement.store import bills
@@ -21,10 +22,9 @@ def from_row(row: Row) -> Document:
     return Document.model_validate_json(row.body).model_copy(update={"number": row.number})
 
 
-async def today(sql: Sql, zone: str) -> date:
-    """By the database's clock, so that dates never run against the numbers."""
-    day: date = (await sql.one("SELECT now() AS at")).at.astimezone(ZoneInfo(zone)).date()
-    return day
+def day_of_issue(bill: bills.Bill, seller: Seller) -> date:
+    """By the database's clock, so that one worker's wrong clock can't misdate a document."""
+    return bill.loaded_at.astimezone(ZoneInfo(seller.timezone)).date()
 
 
 async def issue(
@@ -118,7 +118,7 @@ async def issue_credit_note(
     note = Document(
         kind="credit_note",
         number="",
-        issued_on=await today(sql, invoice.seller.timezone),
+        issued_on=day_of_issue(bill, invoice.seller),
         account=invoice.account,
         period=invoice.period,
         seller=settings.sellers.get(bill.seller, invoice.seller),

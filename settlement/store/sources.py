@@ -109,6 +109,8 @@ async def gather(
     sql: Sql, settings: Settings, period: Period, accounts: Sequence[str]
 ) -> dict[str, Gathered | Unbillable]:
     """One statement, so an import is either wholly in a bill or wholly after it."""
+    # Postgres would plan `= ANY` afresh for every bill.
+    chosen = "(%(accounts)s::text[])[1]" if len(accounts) == 1 else "ANY(%(accounts)s)"
     rows = await sql.all(
         f"""SELECT a.id, a.seller, zone,
                 json_build_object('name', name, 'email', email, 'address', address,
@@ -126,7 +128,7 @@ async def gather(
                 {_DAILY_USAGE} AS usage,
                 array({_MONTHS_WITH_LATE_USAGE}) AS late_months,
                 (SELECT coalesce(max(id), 0) FROM imports) AS last_import
-            FROM {_WITH_ZONE} WHERE a.id = ANY(%(accounts)s)""",
+            FROM {_WITH_ZONE} WHERE a.id = {chosen}""",
         accounts=list(accounts),
         **_month(settings, period),
     )
