@@ -13,9 +13,14 @@ from settlement.billing.readings import MOST_ADJUSTMENTS, Reading, check_adjustm
 from settlement.reading import prompts
 from settlement.reading.answers import MOST_CHARACTERS, NotesAnswer, ProposedAdjustment, is_quoted
 
+ERASED = "[erased]"
+"""What `prune` leaves in place of a note."""
+
 
 async def read_notes(model: Model, inputs: Inputs) -> Reading:
     """Make one request. A bad answer is a reading with a problem; a `ProviderError` propagates."""
+    if ERASED in inputs.notes:
+        return Reading(problem="The month had a note, which has since been erased by `prune`.")
     if sum(map(len, inputs.notes)) > MOST_CHARACTERS:
         return Reading(
             problem=f"The notes are over {MOST_CHARACTERS:,} characters, so were not read."
@@ -77,7 +82,8 @@ def _parse(answer: object) -> tuple[tuple[Adjustment, ...], str]:
 def _failed_check(inputs: Inputs, adjustments: tuple[Adjustment, ...]) -> str:
     for each in adjustments:
         if not is_quoted(each.quote, inputs.notes):
-            return f"The model's quote for {each.kind} is not in the notes: {each.quote[:200]!r}."
+            # A problem goes into the permanent log, so it must not repeat a note's words.
+            return f"The model's quote for {each.kind} is not in the notes."
     facts = {(each.kind, each.value, each.first_day, each.last_day) for each in adjustments}
     if len(facts) < len(adjustments):
         return "The model proposed the same adjustment twice."

@@ -59,7 +59,7 @@ def _checked_amount(answer: RefundAnswer, message: str, currency: str, most_mino
     if answer.amount is None:
         raise SettlementError("The model found no request for a refund in the message.")
     if not is_quoted(answer.quote, [message]):
-        raise SettlementError(f"The model's quote is not in the message: {answer.quote[:200]!r}.")
+        raise SettlementError("The model's quote is not in the message.")
     if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", answer.amount):
         raise SettlementError(f"The model proposed {answer.amount!r}, which is not an amount.")
     amount_minor = parse_amount(answer.amount, currency)
