@@ -22,7 +22,6 @@ from settlement.errors import SettlementError
 
 PATIENCE_SECONDS = 120
 
-_PRELOADED = ["settlement.cli", "settlement.operations.working", "langchain_openai", __name__]
 _OUTSIDE = ("STRIPE_", "SETTLEMENT_", "OPENAI_", "OTEL_", "LANGSMITH_", "LANGCHAIN_", "PG")
 
 _running: set["Fork"] = set()
@@ -30,7 +29,7 @@ _running: set["Fork"] = set()
 
 def warm_up() -> None:
     """Begin the imports in the background. The first fork waits for them."""
-    forkserver.set_forkserver_preload(_PRELOADED)
+    forkserver.set_forkserver_preload(["settlement.drill.warm"])
     forkserver.ensure_running()
 
 

@@ -1,0 +1,168 @@
+"""The customers that drills and chaos bill, and what each of them should end up paying."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from providers.sandbox import Sandbox
+from settlement.config import Workspace
+from settlement.importing.files import Kind, import_file
+from settlement.operations.accounts import give_credit
+from settlement.operations.signing import Signature
+from settlement.store.database import open_database
+
+MONTH = "2025-03"
+MODEL_CALLS_PER_BILL = 3
+SLOW_SECONDS = 4 * 86400
+RELAY_HEADER = "Idempotency-Key"
+
+_CONFIG = """
+region = "drill"
+
+[sellers.uk]
+name = "Example Software Ltd"
+address = "1 Example Street, Leeds LS1 1AA"
+country = "GB"
+timezone = "Europe/London"
+email = "billing@example.com"
+tax_id = "GB999999973"
+invoice_prefix = "UK"
+tax = {{ scheme = "vat", percent = "20" }}
+
+[plans.standard]
+currency = "GBP"
+fee = "100.00"
+
+[approval]
+refunds_above = {{ GBP = "20.00" }}
+
+[budgets]
+model_calls_per_bill = {model_calls}
+
+[stripe]
+requests_per_second = 5000
+
+[payments]
+retry_days = [0]
+poll_minutes = 0.05
+
+[worker]
+concurrency = 4
+connections = 4
+lease_seconds = {lease_seconds}
+
+[receipts]
+attach_pdf = false
+"""
+
+Card = Literal["works", "expired", "slow"]
+_METHODS: dict[Card, str] = {
+    "works": "pm_card_visa",
+    "expired": "pm_card_chargeDeclinedExpiredCard",
+    "slow": "pm_bacsDebit_success",
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    """One account, and what people will ask for while it is billed."""
+
+    account: str
+    card: Card = "works"
+    declines_once: bool = False
+    note: Literal["approved", "rejected"] | None = None
+    """A note gives 10% off, which a person then decides on."""
+    has_credit: bool = False
+    refunds_minor: tuple[int, ...] = ()
+    """All asked for at once. Together they may come to more than was paid."""
+    refunds_by_message: bool = False
+    cancel: Literal["begun", "invoiced"] | None = None
+    rebill: bool = False
+
+    @property
+    def customer(self) -> str:
+        return f"cus_{self.account}"
+
+    @property
+    def email(self) -> str:
+        return f"{self.account}@example.com"
+
+    @property
+    def signature(self) -> str:
+        """Ends every text of this account's that the model is shown."""
+        return f"Reference {self.account}."
+
+    @property
+    def tickets(self) -> dict[str, int]:
+        return {f"{self.account}-{n}": each for n, each in enumerate(self.refunds_minor, 1)}
+
+    # Worked out here, and not by the code that is being drilled.
+
+    @property
+    def total_minor(self) -> int:
+        return 10800 if self.note else 12000
+
+    @property
+    def due_minor(self) -> int:
+        return self.total_minor - (500 if self.has_credit else 0)
+
+    def needs_approval(self, ticket: str) -> bool:
+        return self.refunds_by_message or self.tickets[ticket] > 2000
+
+    @property
+    def ending(self) -> str:
+        """The state of its last bill."""
+        if self.cancel and not self.rebill:
+            return "cancelled"
+        return "unpaid" if self.card == "expired" else "paid"
+
+
+def config(*, lease_seconds: float = 30, relay_dedupes: bool = False) -> str:
+    header = f'idempotency_header = "{RELAY_HEADER}"\n' if relay_dedupes else ""
+    return _CONFIG.format(lease_seconds=lease_seconds, model_calls=MODEL_CALLS_PER_BILL) + header
+
+
+async def sign_up(workspace: Workspace, sandbox: Sandbox, cases: Sequence[Case]) -> None:
+    """Import the accounts as a user would, into an empty workspace and an emptied sandbox."""
+    sandbox.reset()
+    sandbox.configure(dedupe_header=workspace.settings.receipts.idempotency_header)
+    async with open_database(workspace) as database:
+        for kind, rows in _files(cases).items():
+            if rows:
+                path = workspace.folder / f"{kind}.csv"
+                with path.open("w", newline="") as file:
+                    csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+                await import_file(database, workspace.settings, kind, path)
+        prepaid = Signature("finance-lead", "Prepaid")
+        for case in cases:
+            if case.has_credit:
+                await give_credit(database, case.account, "5.00", "GBP", case.account, prepaid)
+            if case.declines_once:
+                sandbox.fault("confirm", "decline", only=case.customer)
+
+
+def _files(cases: Sequence[Case]) -> dict[Kind, list[dict[str, str]]]:
+    return {
+        "accounts": [
+            {
+                "account": case.account,
+                "name": f"{case.account.title()} Example Ltd",
+                "email": case.email,
+                "address": "2 Example Street, Leeds LS2 2BB",
+                "country": "GB",
+                "seller": "uk",
+                "stripe_customer": case.customer,
+                "payment_method": _METHODS[case.card],
+            }
+            for case in cases
+        ],
+        "subscriptions": [
+            {"account": case.account, "plan": "standard", "start": "2025-01-01"} for case in cases
+        ],
+        "notes": [
+            {"account": c.account, "period": MONTH, "note": f"We agreed 10% off. {c.signature}"}
+            for c in cases
+            if c.note
+        ],
+    }

@@ -1,0 +1,20 @@
+"""Imported only by the warm process that drills fork from: what each fork would do for itself."""
+
+import gc
+from contextlib import suppress
+from importlib import import_module
+
+from babel import Locale
+
+import settlement.cli
+import settlement.drill.chaos
+import settlement.drill.controls  # noqa: F401
+
+# What the model's client loads at its first call. A name that has moved only costs time.
+for name in ("langchain_openai", "openai.resources.chat", "httpcore2", "anyio._backends._asyncio"):
+    with suppress(ImportError):
+        import_module(name)
+Locale.parse("en_GB").territories.get("GB")
+
+# Otherwise a fork's first collection walks all of this, and so copies every page of it.
+gc.freeze()
