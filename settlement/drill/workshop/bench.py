@@ -114,7 +114,7 @@ class Bench:
             if fact.measured != fact.narrated:
                 raise SettlementError(
                     f"The lesson did not go as narrated. {fact.label}: expected {fact.narrated}, "
-                    f"and measured {fact.measured}. Please report it, with the output above."
+                    f"and measured {fact.measured}. Unless you changed an agent, please report it."
                 )
 
 

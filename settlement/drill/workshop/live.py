@@ -18,7 +18,7 @@ from settlement.importing.options import Kind
 
 _SHOPS = 41
 _PACE = "[worker]\nconcurrency = 4"
-_LATENCY_SECONDS = 0.4
+_LATENCY_SECONDS = 0.7
 
 
 def show(screen: Screen) -> None:
@@ -35,8 +35,7 @@ def show(screen: Screen) -> None:
 
         accounts = list(_with_shops("accounts"))
         sandbox.configure(latency_seconds=_LATENCY_SECONDS)
-        month.bill_and_kill(screen, desk, sandbox, len(accounts), let_through=len(accounts) // 3)
-        month.resume(screen, desk, sandbox)
+        month.kill_and_resume(screen, desk, sandbox, len(accounts), let_through=len(accounts) // 3)
 
         screen.step("Count from Stripe's and the mail server's records, not from ours.")
         # Whatever was put to a person is left for the audience, who may have decided it already.

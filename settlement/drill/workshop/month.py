@@ -2,7 +2,7 @@
 
 import time
 
-from providers.sandbox import Sandbox
+from providers.sandbox import Held, Sandbox
 from settlement.billing.money import spoken
 from settlement.billing.periods import Period
 from settlement.drill.forks import PATIENCE_SECONDS, Fork
@@ -27,8 +27,7 @@ def show(screen: Screen) -> None:
         desk, accounts = Desk(scene.workspace(practice.config())), practice.rows("accounts")
         for kind in practice.KINDS:
             desk.load(kind, practice.rows(kind))
-        bill_and_kill(screen, desk, scene.sandbox, len(accounts))
-        resume(screen, desk, scene.sandbox)
+        kill_and_resume(screen, desk, scene.sandbox, len(accounts))
         _approve(screen, desk)
         screen.step("Count from Stripe's and the mail server's records, not from ours.")
         prove(screen, accounts, desk.bills(), scene.sandbox.records())
@@ -44,47 +43,45 @@ def show(screen: Screen) -> None:
     )
 
 
-def bill_and_kill(
+def kill_and_resume(
     screen: Screen, desk: Desk, sandbox: Sandbox, accounts: int, *, let_through: int = 0
 ) -> None:
     screen.step(f"Bill {accounts} accounts in the UK and India for {Period.parse(MONTH).name}.")
     sandbox.fault("confirm", "hold_after", None, skip=let_through)
     worker = desk.run()
     held = _wait_until_stuck(desk, sandbox, worker)
-    screen.detail(f"Stripe has tried {held} cards, and is holding back its replies.")
+    screen.detail(f"Stripe is holding back its replies about {len(held)} cards that it has tried.")
 
     screen.step("Kill the worker now, when money has moved and it doesn't know.")
     screen.kill(worker)
     sandbox.clear_faults()
-    paid = sum(bill.state == "paid" for bill in desk.bills())
-    screen.detail(f"Stripe has taken {len(sandbox.records().paid)} payments. We know of {paid}.")
+    taken, paid = len(sandbox.records().paid), sum(b.state == "paid" for b in desk.bills())
+    screen.detail(f"Stripe has taken {taken} payments. Our books show {paid}.")
+    _resume(screen, desk, sandbox, {request.subject for request in held})
 
 
-def _wait_until_stuck(desk: Desk, sandbox: Sandbox, worker: Fork) -> int:
+def _wait_until_stuck(desk: Desk, sandbox: Sandbox, worker: Fork) -> list[Held]:
     """Until every bill in hand waits on Stripe. A kill during a mail would leave it unknown."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while worker.running and time.monotonic() < deadline:
-        if held := len(sandbox.wait_for_held(0)):
+        if held := sandbox.wait_for_held(0):
             due = desk.query("SELECT id FROM threads WHERE due_at <= now()")
-            if held == min(len(due), desk.workspace.settings.worker.concurrency):
+            if len(held) == min(len(due), desk.workspace.settings.worker.concurrency):
                 return held
         time.sleep(0.05)
     worker.result(0)
     raise SettlementError("The worker ended before it could be killed. Run the demo again.")
 
 
-def resume(screen: Screen, desk: Desk, sandbox: Sandbox) -> None:
+def _resume(screen: Screen, desk: Desk, sandbox: Sandbox, in_doubt: set[str | None]) -> None:
     screen.step("Expire every idempotency key, as a weekend would, and run again.")
     sandbox.expire_keys()
-    before = sandbox.records().requests
-    tried = {request.subject for request in before if request.operation == "confirm"}
+    before = len(sandbox.records().requests)
     desk.run().result()
-    since = [each for each in sandbox.records().requests[len(before) :] if each.subject in tried]
+    since = [each for each in sandbox.records().requests[before:] if each.subject in in_doubt]
     asked = {request.subject for request in since if request.operation == "fetch"}
     resent = sum(request.operation == "confirm" for request in since)
-    screen.detail(
-        f"A new worker asked Stripe what became of {len(asked)}, and sent {resent} again."
-    )
+    screen.detail(f"A new worker asked Stripe about those {len(asked)}, and sent {resent} again.")
     for bill in desk.bills():
         if bill.state == "unpaid":
             screen.detail(f"{bill.account}: {bill.reason}")

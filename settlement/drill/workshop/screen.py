@@ -4,7 +4,6 @@ import signal
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
 
 from rich.console import Console
 from rich.text import Text
@@ -58,10 +57,9 @@ class Screen:
         """A header that starts with `>` is aligned right."""
         lines = [[Text.assemble((header.lstrip(">"), "bold")) for header in headers]]
         lines += [[Text.assemble(cell) for cell in row] for row in rows]
-        columns = zip_longest(*lines, fillvalue=Text())
-        widths = [max(cell.cell_len for cell in column) for column in columns]
+        widths = [max(cell.cell_len for cell in column) for column in zip(*lines, strict=True)]
         for line in lines if any(headers) else lines[1:]:
-            for header, width, cell in zip(headers, widths, line, strict=False):
+            for header, width, cell in zip(headers, widths, line, strict=True):
                 cell.align("right" if header.startswith(">") else "left", width)
             text = Text(_INDENT) + Text("   ").join(line)
             text.rstrip()
