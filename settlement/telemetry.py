@@ -3,11 +3,14 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from logging import getLogger
 
 import langsmith
 from opentelemetry import metrics, trace
 
 from settlement.config import Workspace
+
+log = getLogger(__name__)
 
 
 @contextmanager
@@ -18,8 +21,15 @@ def exporting(workspace: Workspace) -> Iterator[None]:
     for name, value in workspace.environment.items():
         if name.startswith(("OTEL_", "LANGSMITH_")):
             os.environ.setdefault(name, value)
+    # With tracing off, LangChain fails every call while one of these older switches is set.
+    for name in ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER"):
+        os.environ.pop(name, None)
     os.environ.setdefault("OTEL_SERVICE_NAME", "settlement")
     with ExitStack() as flush:
+        if workspace.settings.telemetry.langsmith:
+            from langchain_core.tracers.langchain import wait_for_all_tracers
+
+            flush.callback(wait_for_all_tracers)
         if _is_wanted("TRACES"):
             _export_traces(flush)
         if _is_wanted("METRICS"):
@@ -32,7 +42,18 @@ def _is_wanted(signal: str) -> bool:
     endpoint = setting("OTEL_EXPORTER_OTLP_ENDPOINT") or setting(
         f"OTEL_EXPORTER_OTLP_{signal}_ENDPOINT"
     )
-    return bool(endpoint) and setting(f"OTEL_{signal}_EXPORTER") != "none"
+    if not endpoint or setting(f"OTEL_{signal}_EXPORTER") == "none":
+        return False
+    protocol = setting(f"OTEL_EXPORTER_OTLP_{signal}_PROTOCOL") or setting(
+        "OTEL_EXPORTER_OTLP_PROTOCOL"
+    )
+    if protocol == "grpc":
+        log.warning(
+            "No %s are exported: Settlement speaks OTLP over HTTP, not gRPC. Set the protocol to "
+            "http/protobuf, and use the collector's HTTP port.",
+            signal.lower(),
+        )
+    return protocol != "grpc"
 
 
 def _export_traces(flush: ExitStack) -> None:

@@ -9,6 +9,8 @@ from settlement.ledger.sql import Database, Sql
 from settlement.operations.audits import books, money, records, waiting
 from settlement.operations.audits.findings import Finding, Kind
 
+_NO_JIT = "SET LOCAL jit = off"  # Compiling these queries costs more than it saves.
+
 
 @dataclass(frozen=True)
 class Totals:
@@ -45,13 +47,16 @@ async def audit(database: Database, payments: Mapping[str, Payments], period: st
     The provider is read first. We record an intent before we act, so whatever its lists show
     is in the snapshot that follows them. Whatever we did after they began is left for next time.
     """
-    async with database.session() as sql:
+    async with database.snapshot() as sql:
+        await sql.run(_NO_JIT)
         began_at = (await sql.one("SELECT now()")).now
         stored = await books.stored_intents(sql, period)
+        # No snapshot covers who is alive, so one look can mistake a departure for a death.
+        suspects = {finding.account for finding in await waiting.stuck(sql, period)}
     theirs = await books.read_theirs(payments, period, stored)
 
     async with database.snapshot() as sql:
-        await sql.run("SET LOCAL jit = off")  # Compiling these queries costs more than it saves.
+        await sql.run(_NO_JIT)
         ours = await books.read_ours(sql, period, began_at)
         findings = [
             *money.double_charges(theirs),
@@ -60,8 +65,7 @@ async def audit(database: Database, payments: Mapping[str, Payments], period: st
             *await records.number_gaps(sql, period),
             *await records.unstable_keys(sql, period),
             *await records.double_mail(sql, period),
-            *await waiting.for_a_person(sql, period),
-            *await waiting.for_a_worker(sql, period),
+            *[each for each in await waiting.stuck(sql, period) if each.account in suspects],
         ]
         totals = await _totals(sql, period, theirs)
 

@@ -15,7 +15,11 @@ _POLL_WAIT = timedelta(days=2)  # A daily run is often enough to follow a slow o
 _MOST_RETRIES = 12  # About ten minutes of backing off.
 
 
-async def for_a_person(sql: Sql, period: str) -> list[Finding]:
+async def stuck(sql: Sql, period: str) -> list[Finding]:
+    return [*await _for_a_person(sql, period), *await _for_a_worker(sql, period)]
+
+
+async def _for_a_person(sql: Sql, period: str) -> list[Finding]:
     clock = await sql.one(f"SELECT now(), EXISTS {ALIVE} AS anyone_working")
     findings = []
     for need in await needs(sql, period=period):
@@ -43,8 +47,8 @@ async def for_a_person(sql: Sql, period: str) -> list[Finding]:
     return findings
 
 
-async def for_a_worker(sql: Sql, period: str) -> list[Finding]:
-    """Threads that `for_a_person` has nothing to say about, and that aren't getting anywhere."""
+async def _for_a_worker(sql: Sql, period: str) -> list[Finding]:
+    """Threads that need no person, and yet aren't getting anywhere."""
     rows = await sql.all(
         f"""SELECT * FROM (
                 SELECT account, t.reason, now() - CASE WHEN worker IS NULL AND retries = 0

@@ -1,0 +1,45 @@
+"""What `doctor` prints."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from settlement.cli.output import count, print_json, say
+from settlement.cli.paragraphs import say_wrapped
+from settlement.operations.doctoring import Check
+
+_STYLES = {"ok": None, "warn": "yellow", "fail": "red", "skip": "dim"}
+_MOST_ACCOUNTS = 5
+_MOST_OF_A_KIND = 10
+
+
+def print_as_json(checks: Sequence[Check]) -> None:
+    is_well = all(check.status != "fail" for check in checks)
+    print_json({"ok": is_well, "checks": list(map(asdict, checks))})
+
+
+def print_as_text(checks: Sequence[Check]) -> None:
+    kinds = Counter((check.name, check.status) for check in checks)
+    shown: Counter[tuple[str, str]] = Counter()
+    for check in checks:
+        kind, lead = (check.name, check.status), f"{check.status:<5} {check.name:<10} "
+        shown[kind] += 1
+        if shown[kind] <= _MOST_OF_A_KIND:
+            text = _whose(check.accounts) + check.detail
+        elif shown[kind] == kinds[kind]:
+            text = f"And {kinds[kind] - _MOST_OF_A_KIND:,} more, which --json lists."
+        else:
+            continue
+        say_wrapped(text, lead, _STYLES[check.status], indent=len(lead))
+    say()
+    statuses = Counter(check.status for check in checks)
+    warnings = count(statuses["warn"], "warning")
+    if statuses["fail"]:
+        say(f"{count(statuses['fail'], 'failure')}, {warnings}.", "bold red")
+    else:
+        say(f"No failures, {warnings}.", "bold green")
+
+
+def _whose(accounts: Sequence[str]) -> str:
+    more = f" and {len(accounts) - _MOST_ACCOUNTS:,} more" if accounts[_MOST_ACCOUNTS:] else ""
+    return f"{', '.join(accounts[:_MOST_ACCOUNTS])}{more}: " if accounts else ""

@@ -1,0 +1,82 @@
+"""Who owes what, and for how long."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple
+
+from settlement.ledger.sql import Sql
+
+BUCKETS = ("processing", "days_0_30", "days_31_60", "days_61_90", "days_over_90")
+_LAST_DAYS = (30, 60, 90)
+
+
+class OpenInvoice(NamedTuple):
+    account: str
+    currency: str
+    number: str
+    period: str
+    issued_on: date
+    age_days: int
+    state: str
+    amount_minor: int
+
+    @property
+    def bucket(self) -> str:
+        """A payment on its way from the bank isn't overdue, whatever its age."""
+        if self.state == "processing":
+            return "processing"
+        return BUCKETS[1 + bisect_left(_LAST_DAYS, self.age_days)]
+
+
+@dataclass(frozen=True)
+class Debt:
+    """What one account owes in one currency, or with no account, what they all do."""
+
+    account: str | None
+    currency: str
+    invoices: list[OpenInvoice]
+
+    def owed_minor(self, bucket: str | None = None) -> int:
+        return sum(each.amount_minor for each in self.invoices if bucket in (None, each.bucket))
+
+
+class Balance(NamedTuple):
+    account: str
+    currency: str
+    amount_minor: int
+    """Positive is carried, and joins the next payment. Negative is credit."""
+
+
+@dataclass(frozen=True)
+class AgedDebt:
+    accounts: list[Debt]
+    """By currency, and then the largest first."""
+    totals: list[Debt]
+    balances: list[Balance]
+
+
+async def aged_debt(sql: Sql) -> AgedDebt:
+    """An invoice is due on the day that it is issued, so that is when its age starts."""
+    rows = await sql.all(
+        """SELECT account, currency, number, period, issued_on,
+               (now() AT TIME ZONE (body -> 'seller' ->> 'timezone'))::date - issued_on AS age_days,
+               state, p.amount_minor
+           FROM bills b JOIN payments p ON p.bill_id = b.id JOIN documents d ON d.cause = b.id
+           WHERE state IN ('unpaid', 'processing') ORDER BY currency, account, issued_on"""
+    )
+    debts: dict[tuple[str | None, str], Debt] = {}
+    for invoice in map(OpenInvoice._make, rows):
+        for account in (invoice.account, None):
+            nothing = Debt(account, invoice.currency, [])
+            debts.setdefault((account, invoice.currency), nothing).invoices.append(invoice)
+    ranked = sorted(debts.values(), key=lambda debt: (debt.currency, -debt.owed_minor()))
+    balances = await sql.all(
+        """SELECT account, currency, sum(amount_minor)::bigint FROM balance_entries
+           GROUP BY 1, 2 HAVING sum(amount_minor) <> 0 ORDER BY 2, 1"""
+    )
+    return AgedDebt(
+        accounts=[debt for debt in ranked if debt.account is not None],
+        totals=[debt for debt in ranked if debt.account is None],
+        balances=list(map(Balance._make, balances)),
+    )
