@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from settlement.cli.common import JsonOption
-from settlement.cli.output import count, print_json, progress, say, table
+from settlement.cli.output import count, print_json, say, table
 
 if TYPE_CHECKING:
     from settlement.drill.drills import Result, Survey
@@ -199,12 +199,13 @@ def _chaos(on: "Stage", kills: int, seed: int, *, as_json: bool) -> bool:
     from settlement.drill.chaos import Tally, rounds
 
     tally, problems, saved = Tally(), [], None
-    with progress("Killing", kills) as update:
-        for played in rounds(on, kills, seed):
-            tally.add(played.tally)
-            update(tally.figures["kill"])
-            if problems := played.problems:
-                saved = played.save(Path())
+    for played in rounds(on, kills, seed):
+        tally.add(played.tally)
+        if problems := played.problems:
+            saved = played.save(Path())
+        if not as_json:
+            so_far = f"{tally.figures['kill']:,} of {count(kills, 'kill')}"
+            say(f"Round {played.number} {'failed' if problems else 'held'}: {so_far}.", "dim")
     if as_json:
         figures = {name: tally.figures[name] for name in _CHAOS_FIGURES}
         outcome = {"passed": not problems, "seed": seed, "problems": problems, "schedule": saved}
@@ -217,8 +218,9 @@ def _chaos(on: "Stage", kills: int, seed: int, *, as_json: bool) -> bool:
         ("Left for a person", tally.waiting.most_common()),
     ):
         if numbers:
-            table((f"{heading:<42}", ">Count"), ((name, f"{n:,}") for name, n in numbers))
             say()
+            table((f"{heading:<42}", ">Count"), ((name, f"{n:,}") for name, n in numbers))
+    say()
     for problem in problems:
         say(problem, "red")
     if problems:

@@ -49,8 +49,8 @@ def _without_the_fence() -> None:
         claims = await fenced_claim(worker, *arguments, **options)
         async with worker.database.session() as sql:
             ids = [each.thread_id for each in claims]
-            await sql.run("UPDATE threads SET epoch = 1 WHERE id = ANY(%(ids)s)", ids=ids)
-        return [replace(each, epoch=1) for each in claims]
+            await sql.run("UPDATE threads SET epoch = 2 WHERE id = ANY(%(ids)s)", ids=ids)
+        return [replace(each, epoch=2) for each in claims]
 
     patch.object(leases, "claim", claim).start()
 

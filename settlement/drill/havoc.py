@@ -28,7 +28,10 @@ WORKERS = 3
 LEASE_SECONDS = 1.0
 LONG_WEEKEND = timedelta(days=5)
 
-_STALLED_SECONDS = 2.0
+_MOST_STEPS_BETWEEN_BLOWS = 12
+_FINISHED_SECONDS = 0.6
+"""Long enough for the clerk to have made any decision that brings more work."""
+_STUCK_SECONDS = 30
 # With these a command gives up and says so. Anything else that ends one is a finding.
 _GIVING_UP = (
     SettlementError,
@@ -59,7 +62,7 @@ class Havoc:
         self._clerk = Fork(_keep_attending, workspace, cases)
         self._workers: list[Fork] = []
         self._thaw_at: dict[Fork, float] = {}
-        self._progress, self._progressed_at = 0, self._began
+        self._steps, self._stepped_at = 0, self._began
         self.schedule: list[Blow] = []
         self.crashes: list[str] = []
         self.documents: set[evidence.Document] = set()
@@ -69,12 +72,20 @@ class Havoc:
         return Counter(blow.action for blow in self.schedule)
 
     def find_victim(self) -> Fork | None:
-        """A busy worker, at a random instant. None once the round has run out of work."""
+        """A busy worker, at a random instant. None once the round has run out of work.
+
+        The gap between blows is counted in steps of work, so that a slow machine gets as far
+        between them as a quick one.
+        """
+        due_at_step = self._steps + self._dice.randint(0, _MOST_STEPS_BETWEEN_BLOWS)
         while True:
             self._tend()
-            if not self._is_progressing():
+            if not self._has_work_left():
                 return None
-            time.sleep(self._dice.uniform(0.01, 0.15))
+            time.sleep(self._dice.uniform(0.005, 0.06))
+            if self._steps < due_at_step:
+                continue
+            self.documents.update(evidence.documents(self._connection))
             if busy := [w for w in self._workers if w not in self._thaw_at and self._claims(w)]:
                 return self._dice.choice(busy)
 
@@ -97,7 +108,7 @@ class Havoc:
         self._connection.close()
         self._stage.postgres.restart(immediate=as_a_crash)
         self._connection = evidence.connect(self._workspace)
-        self._progressed_at = time.monotonic() + LEASE_SECONDS
+        self._stepped_at = time.monotonic()
 
     def expire_keys(self, _: Fork) -> None:
         """Behind our back: the ledger still believes that Stripe knows them."""
@@ -142,18 +153,14 @@ class Havoc:
         self._workers = [each for each in self._workers if each is not process]
         self._thaw_at.pop(process, None)
 
-    def _is_progressing(self) -> bool:
-        """Looking again at a parked bill is not progress, or a round would never end."""
-        [(progress, untouched)] = self._connection.execute(
-            "SELECT (SELECT count(*) FROM effects), bool_and(epoch = 0) FROM threads"
+    def _has_work_left(self) -> bool:
+        [(steps, any_due)] = self._connection.execute(
+            "SELECT sum(steps), bool_or(due_at <= now() OR retries > 0) FROM threads"
         )
-        waited_seconds = time.monotonic() - self._progressed_at
-        if progress > self._progress:
-            self._progress, self._progressed_at = progress, time.monotonic()
-            self.documents.update(evidence.documents(self._connection))
-            return True
-        # On a busy machine, the first workers may be slow to start.
-        return waited_seconds < _STALLED_SECONDS * (15 if untouched or not progress else 1)
+        if steps > self._steps:
+            self._steps, self._stepped_at = steps, time.monotonic()
+        quiet_seconds = time.monotonic() - self._stepped_at
+        return quiet_seconds < (_STUCK_SECONDS if any_due else _FINISHED_SECONDS)
 
     def _claims(self, worker: Fork) -> dict[str, str]:
         rows = self._connection.execute(
