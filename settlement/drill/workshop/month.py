@@ -50,7 +50,7 @@ def kill_and_resume(
     sandbox.fault("confirm", "hold_after", None, skip=let_through)
     worker = desk.run()
     held = _wait_until_stuck(desk, sandbox, worker)
-    screen.detail(f"Stripe is holding back its replies about {len(held)} cards that it has tried.")
+    screen.detail(f"Stripe has just tried {len(held)} cards, and is holding back its replies.")
 
     screen.step("Kill the worker now, when money has moved and it doesn't know.")
     screen.kill(worker)
@@ -81,15 +81,17 @@ def _resume(screen: Screen, desk: Desk, sandbox: Sandbox, in_doubt: set[str | No
     since = [each for each in sandbox.records().requests[before:] if each.subject in in_doubt]
     asked = {request.subject for request in since if request.operation == "fetch"}
     resent = sum(request.operation == "confirm" for request in since)
-    screen.detail(f"A new worker asked Stripe about those {len(asked)}, and sent {resent} again.")
+    screen.detail(
+        f"A new worker asked Stripe about the {len(asked)} in doubt, and tried {resent} of them again."
+    )
     for bill in desk.bills():
         if bill.state == "unpaid":
-            screen.detail(f"{bill.account}: {bill.reason}")
+            screen.detail(f'{bill.account} was declined: "{bill.reason}"')
 
 
 def _approve(screen: Screen, desk: Desk) -> None:
     waiting = desk.approvals()
-    screen.step(f"{len(waiting)} bills wait for a person. Approve them as {APPROVER}, and run.")
+    screen.step(f"As {APPROVER}, approve the {len(waiting)} bills that wait for a person.")
     for approval in waiting:
         amount = spoken(approval.amount_minor, approval.currency)
         if approval.without_reading_minor is None:

@@ -79,7 +79,7 @@ class Screen:
             raise SettlementError(
                 f"`{line}` is not what ended the work, so this would prove nothing. Run it again."
             )
-        self.detail("Killed by SIGKILL: no handler ran, and nothing was saved.", "red")
+        self.detail("Killed by SIGKILL, with no chance to tidy up.", "red")
 
     def _print(self, text: str, style: str, first: str = "", rest: str = "") -> None:
         wrapped = textwrap.fill(
