@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from logging import getLogger
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +12,8 @@ from settlement.cli.common import NEEDS_A_PERSON, ConfigOption, JsonOption, Mont
 if TYPE_CHECKING:
     from settlement.cli.shifts import Crew
     from settlement.operations.opening import Opened
+
+log = getLogger(__name__)
 
 
 def run(
@@ -32,7 +35,6 @@ def run(
     _leave_quietly_if_signalled()
     from settlement.billing.periods import Period
     from settlement.cli import month_report, shifts
-    from settlement.cli.output import warn
 
     async def bill(crew: "Crew") -> bool:
         shift = crew.shift
@@ -42,7 +44,7 @@ def run(
             await _work_with_progress(crew, month)
             await crew.go_home()
         if shift.worker.draining:
-            warn(f"Drained. To carry on, run: settlement run {month}")
+            log.warning("Drained. To carry on, run: settlement run %s", month)
         elif not queue:
             await shift.watch()
         waits = await month_report.report(shift.database, month, as_json=as_json, brief=True)
@@ -61,12 +63,13 @@ def _leave_quietly_if_signalled() -> None:
 
 
 def _mention(opened: "Opened", month: str) -> None:
-    from settlement.cli.output import count, warn
+    from settlement.cli.output import count
 
     if opened.still_open:
-        warn(f"{month} is still open for {count(opened.still_open, 'account')}. Run again later.")
+        accounts = count(opened.still_open, "account")
+        log.warning("%s is still open for %s. Run again later.", month, accounts)
     if opened.unsubscribed:
-        warn(
+        log.warning(
             f"Usage with no subscription isn't billed ({count(opened.unsubscribed, 'account')}). "
             f"To see it, run: settlement preview {month}"
         )

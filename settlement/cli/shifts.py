@@ -6,16 +6,19 @@ import signal
 import subprocess
 import sys
 from collections.abc import Awaitable, Callable
+from logging import getLogger
 from pathlib import Path
 from typing import TypeVar
 
 import typer
 
 from settlement.cli.common import is_interactive, load_workspace
-from settlement.cli.output import count, warn
+from settlement.cli.output import count
 from settlement.errors import SettlementError
 from settlement.operations import status
 from settlement.operations.working import Shift, start_shift
+
+log = getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -44,7 +47,9 @@ class Crew:
             for helper in self._helpers:
                 helper.kill()
             os._exit(128 + number)  # As safe as any other kill.
-        warn("Draining: each bill stops at its next checkpoint. Signal again to exit at once.")
+        log.warning(
+            "Draining: each bill stops at its next checkpoint. Signal again to exit at once."
+        )
         self.shift.worker.drain()
         self._dismiss()
 
