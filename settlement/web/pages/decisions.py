@@ -87,13 +87,15 @@ async def _unchanged_need(site: Site, target: Target, need_id: str, seen: str) -
 async def _resolve(
     site: Site, need: Need, chosen: str | None, signature: Signature, invoice: str
 ) -> None:
-    if chosen == "dismiss_note":
-        await redrafting.adjust(site.database, need.account, need.period, (), signature, draft="")
-        return
-    action = next((each for each in need.actions if each == chosen), None)
-    if action is None:
+    database = site.database
+    if (chosen, need.cause) == ("dismiss_note", "note"):
+        await redrafting.adjust(database, need.account, need.period, (), signature)
+    elif (chosen, need.cause) == ("revoke", "rejected"):
+        await approvals.revoke(database, Target(need.account, need.period), signature)
+    elif action := next((each for each in need.actions if each == chosen), None):
+        settings = site.workspace_now().settings
+        await resolving.resolve(
+            database, settings, need, action, signature, invoice=invoice or None
+        )
+    else:
         raise SettlementError("That choice doesn't apply here. Use one of the buttons.")
-    settings = site.workspace_now().settings
-    await resolving.resolve(
-        site.database, settings, need, action, signature, invoice=invoice or None
-    )

@@ -21,6 +21,9 @@ _CARDS_A_PAGE = 20
 @dataclass(frozen=True)
 class Card:
     need: Need
+    name: str
+    notes: Sequence[str]
+    """Of a bill that is held because of them."""
     approval: Approval | None
     evidence: Evidence | None
 
@@ -52,7 +55,17 @@ async def page(site: Site, request: Request) -> Response:
 
 async def cards_for(sql: Sql, found: Sequence[Need]) -> list[Card]:
     evidence = await overview.evidence(sql, [need.subject for need in found])
-    return [Card(need, await _approval(sql, need), evidence.get(need.subject)) for need in found]
+    names = await overview.names(sql, [need.account for need in found])
+    return [
+        Card(
+            need,
+            names.get(need.account, need.account),
+            await overview.notes(sql, need.subject) if need.cause == "note" else (),
+            await _approval(sql, need),
+            evidence.get(need.subject),
+        )
+        for need in found
+    ]
 
 
 async def _approval(sql: Sql, need: Need) -> Approval | None:
