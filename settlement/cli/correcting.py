@@ -86,6 +86,8 @@ def _print_refund(result: "Ticket", *, as_json: bool) -> None:
     elif minor:
         note = f" Credit note {result.credit_note}." if result.credit_note else ""
         state = result.state.replace("_", " ")
+        if result.state == "processing":
+            note = " A later run, or a worker, follows it to the end."
         say(f"{result.ticket}: {spoken(minor, currency)} of {result.invoice}, {state}.{note}")
 
 
@@ -222,10 +224,15 @@ def _act(
     """Record the decision, carry it out for this bill alone, and say how the bill stands."""
     from settlement.cli import month_report, shifts
     from settlement.operations import story
+    from settlement.store import bills, outbox
 
     async def job(crew: "Crew") -> bool:
         threads = await decide(crew.shift.database)
         await crew.shift.work(*threads)
+        async with crew.shift.database.session() as sql:
+            notices = await outbox.waiting_threads(sql, (await bills.find(sql, account, month)).id)
+        if notices := [each for each in notices if each not in threads]:
+            await crew.shift.work(*notices)
         async with crew.shift.database.snapshot() as sql:
             told = await story.tell(sql, account, month)
         state = told.standing.state.replace("_", " ")
@@ -233,7 +240,7 @@ def _act(
         for note in told.documents[1:]:
             say(f"Credit note {note.number}.")
         month_report.print_needs(told.needs)
-        if error := await shifts.outage(crew.shift, *threads):
+        if error := await shifts.outage(crew.shift, *threads, *notices):
             raise error
         return bool(told.needs)
 

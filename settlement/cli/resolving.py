@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from settlement.cli.shifts import Crew
     from settlement.config import Workspace
     from settlement.ledger.sql import Database
-    from settlement.operations.needs import Action
+    from settlement.operations.needs import Action, Need
 
 
 def reconcile(
@@ -114,22 +114,45 @@ def resolve(
         found = [need for need in found if ticket in (None, need.ticket)]
         if not chosen:
             month_report.print_needs(found, most=None)
-            say("" if found else "Nothing waits for a person.")
+            if not found:
+                say("Nothing waits for a person.")
             return
-        found = [need for need in found if chosen[0] in need.actions]
-        if not found:
-            raise SettlementError(
-                f"--{chosen[0]} applies to nothing here. To see what waits, run: settlement resolve"
-            )
-        if len(found) > 1 and chosen[0] in ("done", "retry"):
-            raise SettlementError("That matches more than one effect. Name one with --ticket.")
+        action, signature, refusals = chosen[0], sign(by, reason), []
+        found = _applying(found, action, every=every)
         for need in found:
-            await resolving.resolve(
-                database, workspace.settings, need, chosen[0], sign(by, reason), invoice=invoice
-            )
-        say(f"Recorded {count(len(found), 'decision')}. The next run, or a worker, does the rest.")
+            try:
+                await resolving.resolve(
+                    database, workspace.settings, need, action, signature, invoice=invoice
+                )
+            except SettlementError as refusal:
+                refusals.append(str(refusal))
+        if recorded := len(found) - len(refusals):
+            say(f"Recorded {count(recorded, 'decision')}. A run, or a worker, does the rest.")
+        if refusals:
+            raise SettlementError(" ".join(dict.fromkeys(refusals)))
 
     with_database(config, job)
+
+
+def _applying(found: list["Need"], action: "Action", *, every: bool) -> list["Need"]:
+    found = [need for need in found if action in need.actions]
+    if not found:
+        raise SettlementError(
+            f"--{action} applies to nothing here. To see what waits, run: settlement resolve"
+        )
+    if action in ("done", "retry") and len(found) > 1:
+        # ACCOUNT and MONTH name the bill's own effect. A refund's is named by its ticket.
+        found = [need for need in found if not need.ticket]
+        if len(found) != 1:
+            raise SettlementError("That matches more than one effect. Name one with --ticket.")
+    if action == "close" and every and any(need.cause == "stray_payment" for need in found):
+        raise SettlementError(
+            "Closing a payment that the database doesn't know lets its bill be charged afresh. "
+            "Use --adopt, or close them one at a time with ACCOUNT and MONTH."
+        )
+    if action == "adopt":  # They were reported newest first, and a rebill's payment is the newer.
+        found.sort(key=lambda need: int(need.subject))
+    return found
 
 
 def _check_usage(

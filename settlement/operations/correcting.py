@@ -7,12 +7,18 @@ from settlement.ledger import leases
 from settlement.ledger.sql import Database
 from settlement.operations.signing import Signature, locked_bill
 from settlement.store import bills, refunds
+from settlement.store.bills import Bill
 
 
 async def cancel(database: Database, account: str, period: str, signature: Signature) -> list[str]:
     """Asking again is harmless, and tries a compensation that failed once more."""
     signature.need_reason()
     async with locked_bill(database, account, period) as (sql, bill):
+        if bill.adopted_payment and not bill.is_priced:
+            raise SettlementError(
+                f"The bill for {account} in {period} has adopted {bill.adopted_payment}, and has "
+                f"no amount yet. First run: settlement run {period}"
+            )
         if not bill.unwinding:
             await bills.begin_unwinding(sql, bill.id, signature.why)
             await signature.log(sql, bill.id, "cancelled")
@@ -25,7 +31,7 @@ async def rebill(database: Database, account: str, period: str, signature: Signa
     async with locked_bill(database, account, period) as (sql, bill):
         if bill.state != "cancelled":
             raise SettlementError(
-                f"The bill for {account} in {period} is {bill.state}. Only one that has been "
+                f"The bill for {account} in {period} is {_standing(bill)}. Only one that has been "
                 "cancelled, and wholly unwound, can be billed again."
             )
         seller = (await sql.one("SELECT seller FROM accounts WHERE id = %(id)s", id=account)).seller
@@ -45,13 +51,12 @@ async def close_debt(
     """The bill keeps its state until its intent is cancelled, so the card can't pay it as well."""
     signature.need_reason()
     async with locked_bill(database, account, period) as (sql, bill):
-        is_owed = bill.state in ("unpaid", "processing") or (bill.state, how) == (
-            "written_off",
-            "paid",
-        )
-        if not is_owed:
+        if bill.closing == how and not bill.unwinding:  # Asked twice.
+            await leases.recheck(sql, [bill.id])
+            return [bill.id]
+        if bill.closing == "paid" or bill.state not in ("unpaid", "processing", "written_off"):
             raise SettlementError(
-                f"The bill for {account} in {period} is {bill.state.replace('_', ' ')}. "
+                f"The bill for {account} in {period} is {_standing(bill)}. "
                 "This is only for one that is unpaid or processing."
             )
         await sql.run("UPDATE bills SET closing = %(how)s WHERE id = %(id)s", id=bill.id, how=how)
@@ -75,3 +80,9 @@ async def retry(database: Database, account: str, period: str, signature: Signat
         await signature.log(sql, bill.id, "retry_requested")
         await leases.wake(sql, bill.id)
         return [bill.id]
+
+
+def _standing(bill: Bill) -> str:
+    if bill.unwinding:
+        return "cancelled" if bill.state == "cancelled" else "still being cancelled"
+    return "paid another way" if bill.closing == "paid" else bill.state.replace("_", " ")

@@ -1,33 +1,42 @@
 """Settle every unknown that a provider can answer, and look for what happened behind our back."""
 
+from datetime import UTC, datetime, timedelta
+
 from settlement.ledger import leases
-from settlement.operations import watching
 from settlement.operations.working import Shift
 from settlement.steps import strays
+
+# A backup from before the first run has no bill to say how far back to look.
+_LEAST_LOOK_BACK = timedelta(days=90)
 
 
 async def reconcile(shift: Shift) -> int:
     """Return how many outcomes were settled. Bills that haven't begun are left for a run."""
     await shift.check_payments()
+    await _sweep(shift)
     before = await _unsettled(shift)
-    async with shift.database.session() as sql:
-        await leases.recheck(sql, list(before.values()))
-        first = await sql.one("SELECT min(period) AS period FROM bills")
-    if first.period:
-        since = strays.earliest_payment(first.period)
-        for seller, payments in shift.services.payments.items():
-            await strays.sweep(shift.database, payments, seller, since, thorough=True)
-    if before:
-        await shift.work(*before.values())
-    await watching.notice_reversals(shift.database, shift.services.payments)
+    if threads := list(before.values()):
+        async with shift.database.session() as sql:
+            await leases.recheck(sql, threads)
+        await shift.work(*threads)
+    await shift.watch()
     return len(before.keys() - (await _unsettled(shift)).keys())
 
 
-async def _unsettled(shift: Shift) -> dict[str, str]:
-    """Each such effect's thread, by key."""
+async def _sweep(shift: Shift) -> None:
+    since = datetime.now(UTC) - _LEAST_LOOK_BACK
+    async with shift.database.session() as sql:
+        if first := (await sql.one("SELECT min(period) AS period FROM bills")).period:
+            since = min(since, strays.earliest_payment(first))
+    for seller, payments in shift.services.payments.items():
+        await strays.sweep(shift.database, payments, seller, since, thorough=True)
+
+
+async def _unsettled(shift: Shift) -> dict[tuple[str, str], str]:
+    """Each such effect's thread, by its key and status."""
     async with shift.database.session() as sql:
         rows = await sql.all(
-            """SELECT key, thread_id FROM effects
+            """SELECT key, status, thread_id FROM effects
                WHERE status IN ('unknown', 'pending') AND NOT superseded"""
         )
-    return dict(rows)
+    return {(row.key, row.status): row.thread_id for row in rows}

@@ -31,8 +31,7 @@ async def request(
         await leases.enqueue(sql, "refund", thread_id)
         await leases.lock(sql, thread_id)
         earlier = next(iter(await refunds.select(sql, "r.id = %(id)s", id=thread_id)), None)
-        # A refusal that granted nothing hasn't used the ticket up.
-        if earlier and (earlier.state != "refused" or await grants.find(sql, earlier.subject)):
+        if earlier and await _is_used(sql, earlier, amount_minor):
             await _ask_again(sql, earlier, bill, amount_minor, signature)
             return thread_id
         _check_refundable(bill)
@@ -55,13 +54,21 @@ async def request(
     return thread_id
 
 
+async def _is_used(sql: Sql, earlier: Ticket, amount_minor: int | None) -> bool:
+    """Neither a refusal that granted nothing, nor a message still unread, uses a ticket up."""
+    if earlier.state == "refused":
+        return await grants.find(sql, earlier.subject) is not None
+    return bool(earlier.amount_minor) or amount_minor is None
+
+
 async def _ask_again(
     sql: Sql, earlier: Ticket, bill: Bill, amount_minor: int | None, signature: Signature
 ) -> None:
     if earlier.bill_id != bill.id or amount_minor not in (None, earlier.amount_minor):
+        part = spoken(earlier.amount_minor, earlier.currency) if earlier.amount_minor else "part"
         raise SettlementError(
-            f"The ticket {earlier.ticket} is for {spoken(earlier.amount_minor, earlier.currency)} "
-            f"of {earlier.invoice}. Another refund needs another ticket."
+            f"The ticket {earlier.ticket} is for {part} of {earlier.invoice}. "
+            "Another refund needs another ticket."
         )
     if earlier.state == "failed":
         await refunds.set_state(sql, earlier.id, "requested")

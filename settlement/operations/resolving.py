@@ -1,17 +1,13 @@
 """A person's decision on something that no provider can settle."""
 
-import re
-from datetime import datetime
-from zoneinfo import ZoneInfo
-
-from settlement.billing import numbering
 from settlement.config import Settings
 from settlement.errors import SettlementError
 from settlement.ledger import attempts, leases
 from settlement.ledger.sql import Database, Sql
+from settlement.operations.adopting import adopt
 from settlement.operations.needs import Action, Need
 from settlement.operations.signing import Signature
-from settlement.store import bills, documents, refunds
+from settlement.store import outbox, refunds
 
 
 async def resolve(
@@ -41,16 +37,11 @@ async def resolve(
 
 
 async def _mail(sql: Sql, need: Need, action: Action) -> bool:
-    changed = await sql.run(
-        """UPDATE messages SET status = %(status)s, problem = ''
-           WHERE id = %(id)s AND status IN ('unknown', 'failed')""",
-        id=need.subject,
-        status="pending" if action == "resend" else "dropped",
-    )
+    status = await outbox.decide(sql, need.subject, resend=action == "resend")
     await attempts.supersede(sql, need.subject, even_if_unknown=True)
-    if action == "resend":
+    if status == "pending":
         await leases.wake(sql, need.thread_id or "", start_over=True)
-    return bool(changed)
+    return status is not None
 
 
 async def _effect(sql: Sql, need: Need, action: Action) -> bool:
@@ -90,7 +81,15 @@ async def _incident(
     if incident is None:
         return False
     if action == "adopt":
-        await _adopt(sql, settings, need, incident.provider_id, invoice, signature)
+        payment_id = incident.provider_id
+        bill_id = await adopt(sql, settings, need.account, need.period, payment_id, invoice)
+        await signature.log(sql, bill_id, "resolved", f"adopt {payment_id}")
+    if action == "retry":  # A cancellation's refund. The month may have been billed again since.
+        failed = await sql.one(
+            "SELECT thread_id FROM effects WHERE provider_id = %(id)s", id=incident.provider_id
+        )
+        await leases.wake(sql, failed.thread_id, start_over=True)
+        await signature.log(sql, failed.thread_id, "resolved", "refund again")
     if need.cause == "stray_payment":
         held = await sql.all(
             """SELECT id FROM threads JOIN bills USING (id)
@@ -101,58 +100,3 @@ async def _incident(
         )
         await leases.wake(sql, *(row.id for row in held), start_over=True)
     return True
-
-
-async def _adopt(
-    sql: Sql,
-    settings: Settings,
-    need: Need,
-    payment_id: str,
-    invoice: str | None,
-    signature: Signature,
-) -> None:
-    bill = await bills.find(sql, need.account, need.period)
-    await leases.lock(sql, bill.id)
-    bill = await bills.load(sql, bill.id)
-    stored = bill.adopted_payment or (bill.collection and bill.collection.intent_id)
-    if stored not in (None, payment_id):
-        raise SettlementError(
-            f"The bill for {need.account} in {need.period} already has the payment {stored}. "
-            f"Check {payment_id} in Stripe, refund it if it is a second one, then use --close."
-        )
-    sequence = await _reserve_number(sql, settings, bill.seller, invoice) if invoice else None
-    await sql.run(
-        """WITH collection AS (UPDATE payments SET intent_id = %(payment)s WHERE bill_id = %(id)s)
-           UPDATE bills SET adopted_payment = %(payment)s, adopted_number = %(sequence)s
-           WHERE id = %(id)s""",
-        id=bill.id,
-        payment=payment_id,
-        sequence=sequence,
-    )
-    await signature.log(sql, bill.id, "resolved", f"adopt {payment_id}")
-
-
-async def _reserve_number(sql: Sql, settings: Settings, seller: str, invoice: str) -> int:
-    """Move the series past it, so that no other bill is given it first."""
-    details = settings.sellers[seller]
-    series = numbering.series(details, "invoice", datetime.now(ZoneInfo(details.timezone)).date())
-    match = re.fullmatch(
-        rf"{re.escape(series.before)}([0-9]{{1,18}}){re.escape(series.after)}", invoice
-    )
-    if not match or await sql.run(
-        """SELECT FROM documents WHERE number = %(number)s UNION ALL
-           SELECT FROM bills WHERE seller = %(seller)s AND adopted_number = %(sequence)s
-             AND NOT EXISTS (SELECT FROM documents WHERE cause = bills.id)""",
-        number=invoice,
-        seller=seller,
-        sequence=int(match[1]),
-    ):
-        raise SettlementError(f"{invoice} is taken, or isn't a number like {series.number(1)}.")
-    await sql.run(
-        """INSERT INTO series AS s VALUES (%(seller)s, 'invoice', %(name)s, %(sequence)s)
-           ON CONFLICT (seller, kind, name) DO UPDATE SET last = greatest(s.last, excluded.last)""",
-        seller=seller,
-        name=documents.series_name(series),
-        sequence=int(match[1]),
-    )
-    return int(match[1])

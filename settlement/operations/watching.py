@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
+from logging import getLogger
 
 from providers.contracts import Dispute, Payments, Refund
 from settlement.billing.money import spoken
@@ -10,22 +11,24 @@ from settlement.ledger.sql import Database, Row, Sql
 from settlement.steps import refunding
 from settlement.store import bills, incidents, refunds
 
+log = getLogger(__name__)
+
 # Card disputes come within about 120 days; a refund can fail for 30, after days of pending.
 _DISPUTE_WINDOW = timedelta(days=180)
 _REFUND_WINDOW = timedelta(days=45)
 
 
 async def notice_reversals(database: Database, by_seller: Mapping[str, Payments]) -> None:
-    """Each is reported once, as an incident."""
+    """Each then waits for a person. It is logged too, since its month may be long out of sight."""
     now = datetime.now(UTC)
     for payments in set(by_seller.values()):
-        async for dispute in payments.disputes(since=now - _DISPUTE_WINDOW):
-            async with database.transaction() as sql:
-                await _disputed(sql, dispute)
         async for refund in payments.refunds(since=now - _REFUND_WINDOW):
             if refund.status == "failed" and "settlement_refund" in refund.metadata:
                 async with database.transaction() as sql:
                     await _failed(sql, refund)
+        async for dispute in payments.disputes(since=now - _DISPUTE_WINDOW):
+            async with database.transaction() as sql:
+                await _disputed(sql, dispute)
 
 
 async def _bill_paid_by(sql: Sql, payment_id: str) -> Row:
@@ -39,7 +42,12 @@ async def _bill_paid_by(sql: Sql, payment_id: str) -> Row:
 async def _report(sql: Sql, bill: Row, kind: incidents.Kind, provider_id: str, detail: str) -> None:
     about = {"seller": bill.seller, "account": bill.account, "period": bill.period}
     if await incidents.report(sql, kind, provider_id, detail=detail, **about):
-        await leases.log(sql, bill.id, kind, detail=detail)
+        await _announce(sql, bill, bill.id, kind, detail)
+
+
+async def _announce(sql: Sql, bill: Row, thread_id: str, event: str, detail: str) -> None:
+    await leases.log(sql, thread_id, event, detail=detail)
+    log.warning("%s %s: %s See: settlement resolve", bill.account, bill.period, detail)
 
 
 async def _disputed(sql: Sql, dispute: Dispute) -> None:
@@ -67,11 +75,8 @@ async def _failed(sql: Sql, refund: Refund) -> None:
         f"it had succeeded ({refund.failure}). The customer is still owed it."
     )
     await attempts.overrule(sql, effect.identity, "rejected", why)
-    if effect.kind == "refund" and not (await bills.load(sql, bill.id)).unwinding:
+    if effect.kind == "refund":
         await refunding.reopen(sql, await refunds.load(sql, thread_id), why)
-        await leases.log(sql, thread_id, "refund_failed", detail=why)
+        await _announce(sql, bill, thread_id, "refund_failed", why)
     else:
-        again = (
-            f" To send it again, run: settlement cancel {bill.account} {bill.period} --reason again"
-        )
-        await _report(sql, bill, "refund_failed", refund.id, why + again)
+        await _report(sql, bill, "refund_failed", refund.id, why)

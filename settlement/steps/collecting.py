@@ -17,7 +17,7 @@ from settlement.ledger.pauses import Hold, StartOver
 from settlement.ledger.sql import Sql
 from settlement.steps.calls import call
 from settlement.steps.job import Job
-from settlement.steps.strays import earliest_payment
+from settlement.steps.strays import earliest_payment, hold_if_any
 from settlement.store import balances, payments
 from settlement.store.bills import Bill
 from settlement.store.payments import Collection
@@ -90,6 +90,7 @@ async def _authorise(job: Job, sql: Sql) -> None:
     bill = await job.standing_bill(sql)
     if bill.closing:
         raise StartOver
+    hold_if_any(bill)  # A run that a restore forgot may have made this very try.
     check_may_charge(job, bill)
 
 

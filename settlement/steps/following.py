@@ -5,14 +5,14 @@ from typing import Literal
 from settlement.ledger import attempts
 from settlement.ledger.attempts import Outcome
 from settlement.ledger.effects import Effect
-from settlement.ledger.pauses import StartOver, Wait
-from settlement.ledger.sql import Sql
+from settlement.ledger.pauses import Hold, StartOver, Wait
 from settlement.steps import collecting, invoicing
 from settlement.steps.calls import call
 from settlement.steps.job import Job
-from settlement.store import incidents
 from settlement.store.bills import Bill
 from settlement.store.payments import Collection
+
+TOO_LATE_TO_STOP = "The payment at Stripe can't be stopped now, so its result is awaited."
 
 _DAY_SECONDS = 86400
 _OPEN = ("new", "processing", "declined")
@@ -38,14 +38,13 @@ async def follow(job: Job) -> Literal["ended", "retry"]:
         if collection is None:
             raise StartOver
         if await invoicing.book(sql, bill, collection) in ("paid", "carried", "written_off"):
-            await _flag_clash(sql, bill, collection)
             return "ended"
         if method and not bill.closing and _worth_a_try(bill, collection, method):
             await attempts.supersede(sql, f"{bill.id}/confirm")
             await collecting.prepare_try(sql, bill, method)
             return "retry"
     if collection.status == "processing":
-        raise Wait(seconds=job.poll_seconds)
+        raise Wait(TOO_LATE_TO_STOP if bill.closing else "", seconds=job.poll_seconds)
     # Look daily for a new default payment method, and sooner if a retry falls due.
     retry_in = collection.retry_in_seconds if method or not declined else None
     raise Wait(seconds=_DAY_SECONDS if retry_in is None else min(retry_in, _DAY_SECONDS))
@@ -55,20 +54,6 @@ def _worth_a_try(bill: Bill, collection: Collection, method: str) -> bool:
     is_due = collection.retry_in_seconds is not None and collection.retry_in_seconds <= 0
     is_new = (method, bill.mandate) != (collection.method, collection.mandate)
     return collection.status == "declined" and (is_due or is_new)
-
-
-async def _flag_clash(sql: Sql, bill: Bill, collection: Collection) -> None:
-    if bill.closing == "paid" and collection.status == "succeeded":
-        await incidents.report(
-            sql,
-            "paid_twice",
-            collection.intent_id or "",
-            seller=bill.seller,
-            account=bill.account,
-            period=bill.period,
-            detail=f"{bill.invoice} was recorded as paid another way, but {collection.intent_id} "
-            "succeeded before it could be cancelled. Return one of the two.",
-        )
 
 
 async def refresh(job: Job, bill: Bill) -> None:
@@ -87,7 +72,7 @@ async def cancel_intent(job: Job, bill: Bill) -> None:
         payment = await provider.cancel(key, intent_id)
         if payment.status == "cancelled":
             return Outcome("succeeded", intent_id, replayed=payment.replayed)
-        return Outcome("rejected", intent_id, detail=f"The payment is {payment.status}.")
+        return Outcome("rejected", intent_id, payment.status, f"The payment is {payment.status}.")
 
     async def look_up(_: str) -> Outcome | None:
         cancelled = (await provider.fetch(intent_id)).status == "cancelled"
@@ -96,7 +81,7 @@ async def cancel_intent(job: Job, bill: Bill) -> None:
     async with job.claim.transaction() as sql:
         # It was processing last time. That refusal is saved under the old key.
         await attempts.supersede(sql, f"{bill.id}/cancel")
-    await call(
+    outcome = await call(
         job,
         Effect(
             subject=bill.id,
@@ -109,3 +94,12 @@ async def cancel_intent(job: Job, bill: Bill) -> None:
         ),
     )
     await refresh(job, bill)
+    left = (await job.bill()).collection
+    if left and left.status in ("new", "declined"):
+        if outcome.code == "processing":  # It has failed since, so now it can be cancelled.
+            raise Wait(seconds=0)
+        raise Hold(
+            "payment",
+            f"Stripe would not cancel {intent_id}. Try again, or cancel it in Stripe's dashboard.",
+            seconds=job.poll_seconds,
+        )

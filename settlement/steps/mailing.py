@@ -6,7 +6,6 @@ from functools import partial
 from providers.contracts import Envelope, NoAnswer, Refused
 from settlement.documents.mail import compose
 from settlement.errors import SettlementError
-from settlement.ledger import attempts
 from settlement.ledger.attempts import Outcome
 from settlement.ledger.effects import Effect
 from settlement.ledger.pauses import Hold
@@ -20,7 +19,7 @@ IN_DOUBT = "It was being handed to the mail server, and no reply was recorded."
 
 
 class _Withdrawn(Exception):
-    """The message was dropped between loading it and sending it."""
+    """The message was dropped, or put in doubt, between loading it and sending it."""
 
 
 async def deliver(job: Job, kind: outbox.Kind) -> None:
@@ -33,6 +32,9 @@ async def deliver(job: Job, kind: outbox.Kind) -> None:
     if in_doubt and mailer.key_lifetime is None:
         return await _leave(job, message, "unknown", IN_DOUBT)
 
+    if payments := job.services.payments.get(message.seller):
+        # If the database turns out to have been restored, this puts the message in doubt.
+        await job.services.strays.look(payments, message.seller, message.document.period)
     content = await _compose(job, message)
     try:
         # All that is safe to repeat comes before the intent, to keep the doubtful window short.
@@ -103,6 +105,4 @@ async def _record(message: Message, sql: Sql, outcome: Outcome) -> None:
 
 async def _leave(job: Job, message: Message, status: outbox.Status, problem: str) -> None:
     async with job.claim.transaction() as sql:
-        attempt = await attempts.current(sql, message.id)
-        if not attempt or attempt.outcome.status != "succeeded":
-            await outbox.mark(sql, message.id, status, problem)
+        await outbox.give_up(sql, message.id, status, problem)

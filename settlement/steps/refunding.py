@@ -2,7 +2,7 @@
 
 from providers.contracts import Refund
 from settlement.billing.money import spoken
-from settlement.ledger import attempts, grants
+from settlement.ledger import attempts, grants, leases
 from settlement.ledger.attempts import Outcome
 from settlement.ledger.killpoints import reach
 from settlement.ledger.pauses import Hold, StartOver
@@ -42,6 +42,8 @@ async def propose(job: Job) -> None:
     else:
         problem = proposal.problem
     async with job.claim.transaction() as sql:
+        if await refunds.load(sql, job.id) != ticket:  # A person has given an amount meanwhile.
+            raise StartOver
         if problem:
             await refunds.set_state(sql, job.id, "refused", f"{problem} Ask again with --amount.")
         else:
@@ -60,9 +62,7 @@ async def check_entitlement(job: Job) -> State:
     async with job.claim.transaction() as sql:
         await bills.lock(sql, bill.id)
         bill = await bills.load(sql, bill.id)
-        left_minor = await _refundable(sql, ticket, bill, at_provider)
-        if ticket.amount_minor > left_minor:
-            why = f"Only {spoken(left_minor, bill.currency)} of {bill.invoice} can be refunded."
+        if why := await _objection(sql, ticket, bill, at_provider):
             await refunds.set_state(sql, job.id, "refused", why)
             return "refused"
         pause = await approving.seek(
@@ -73,8 +73,27 @@ async def check_entitlement(job: Job) -> State:
     return state
 
 
+async def _objection(sql: Sql, ticket: Ticket, bill: Bill, at_provider: list[Refund]) -> str:
+    # A ticket with a credit note failed late, and is owed whatever became of the bill.
+    if bill.unwinding and not ticket.credit_note:
+        return "The bill was cancelled."
+    for refund in at_provider:
+        is_this_ticket = refund.metadata.get("settlement_refund") == ticket.id
+        if is_this_ticket and refund.amount_minor != ticket.amount_minor:
+            return (
+                f"Stripe has already refunded {spoken(refund.amount_minor, bill.currency)} for "
+                f"{ticket.ticket} ({refund.id}). Ask with that amount to put it on record."
+            )
+    left_minor = await _refundable(sql, ticket, bill, at_provider)
+    if ticket.amount_minor <= left_minor:
+        return ""
+    if not left_minor:
+        return f"Nothing is left of {bill.invoice} to refund."
+    return f"Only {spoken(left_minor, bill.currency)} of {bill.invoice} is left to refund."
+
+
 async def _refundable(sql: Sql, ticket: Ticket, bill: Bill, at_provider: list[Refund]) -> int:
-    if bill.unwinding or not bill.collection or bill.collection.status != "succeeded":
+    if not bill.collection or bill.collection.status != "succeeded":
         return 0
     reserved = await refunds.reservations(sql, bill.id) | {ticket.id: 0}
     elsewhere_minor = sum(
@@ -129,11 +148,16 @@ async def pay(job: Job) -> State:
     async def record(sql: Sql, outcome: Outcome) -> None:
         if outcome.status == "rejected":
             await reopen(sql, ticket, outcome.detail)
+        elif outcome.code == returning.MADE_EARLIER and outcome.status == "succeeded":
+            await _buffer_notice(sql, ticket, "unknown")
 
     outcome = await returning.send_back(
         job, bill, "refund", ticket.amount_minor, authorise=authorise, record=record
     )
-    return "processing" if outcome.status == "succeeded" else "failed"
+    if outcome.status == "succeeded":
+        return "processing"
+    await _wake_unwind(job)
+    return "failed"
 
 
 async def reopen(sql: Sql, ticket: Ticket, why: str) -> None:
@@ -152,9 +176,7 @@ async def issue_credit_note(job: Job) -> None:
         if not attempt or attempt.outcome.status != "succeeded":
             raise StartOver
         await refunds.set_state(sql, job.id, "refunded")
-        await outbox.buffer(
-            sql, job.id, "credit_note", bill_id=ticket.bill_id, document_cause=job.id
-        )
+        await _buffer_notice(sql, ticket, "pending")
         try:
             await documents.issue_credit_note(
                 sql,
@@ -169,3 +191,17 @@ async def issue_credit_note(job: Job) -> None:
             raise Hold("inputs", str(problem)) from None
         reach(job.id, "credit", "reply_held", "after_reply")
     reach(job.id, "credit", "after_outcome")
+    await _wake_unwind(job)
+
+
+async def _buffer_notice(sql: Sql, ticket: Ticket, status: outbox.Status) -> None:
+    about = {"bill_id": ticket.bill_id, "document_cause": ticket.id}
+    await outbox.buffer(sql, ticket.id, "credit_note", status=status, **about)
+
+
+async def _wake_unwind(job: Job) -> None:
+    """A cancel waits for refunds under way. Wake it holding no lock, or the two could deadlock."""
+    _, bill = await load(job)
+    if bill.unwinding and bill.state != "cancelled":
+        async with job.claim.database.session() as sql:
+            await leases.wake(sql, bill.id)

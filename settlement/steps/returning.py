@@ -1,6 +1,7 @@
 """Send money back. Unlike a charge this has no prepare step, so a repeat would go through."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from providers.contracts import Refund
 from settlement.ledger.attempts import Outcome
@@ -10,6 +11,9 @@ from settlement.ledger.sql import Sql
 from settlement.steps.calls import call
 from settlement.steps.job import Job
 from settlement.store.bills import Bill
+
+MADE_EARLIER = "made_earlier"
+"""The outcome's code when the refund was there before the ledger knew of any send."""
 
 
 async def standing_refunds(job: Job, bill: Bill) -> list[Refund]:
@@ -45,7 +49,7 @@ async def send_back(
     async def send(key: str) -> Outcome:
         # A restored database has forgotten its refunds, so look even before a first send.
         if found := await look_up(key):
-            return found
+            return replace(found, code=MADE_EARLIER)
         metadata = {"settlement_key": key, "settlement_refund": job.id, "settlement_bill": bill.id}
         return _outcome(
             await provider.refund(key, intent_id, amount_minor=amount_minor, metadata=metadata)

@@ -1,11 +1,13 @@
 """Cancel a bill at any stage, by undoing what has been done."""
 
+from settlement.billing.money import spoken
 from settlement.ledger import attempts, leases, saga
 from settlement.ledger.pauses import Hold, StartOver, Wait
 from settlement.ledger.sql import Sql
 from settlement.steps import collecting, following, mailing, returning
 from settlement.steps.job import Job
 from settlement.store import balances, bills, documents, outbox, payments, refunds
+from settlement.store.payments import Collection
 
 
 async def give_back_balance(job: Job) -> None:
@@ -21,11 +23,8 @@ async def return_payment(job: Job) -> None:
     bill = await job.bill()
     if not bill.collection or not bill.collection.intent_id:
         return
-    if bill.collection.status in ("new", "processing", "declined"):
-        raise Wait(
-            "Being cancelled. The payment can't be stopped now, so its result is awaited.",
-            seconds=job.poll_seconds,
-        )
+    if bill.collection.status == "processing":
+        raise Wait(f"Being cancelled. {following.TOO_LATE_TO_STOP}", seconds=job.poll_seconds)
     if bill.collection.status != "succeeded":
         return
 
@@ -40,7 +39,12 @@ async def return_payment(job: Job) -> None:
     if left_minor > 0:
         outcome = await returning.send_back(job, bill, "refund_rest", left_minor)
         if outcome.status == "rejected":
-            raise Hold("unwind", f"Cancelling it needs a refund. {outcome.detail}")
+            raise Hold(
+                "unwind",
+                f"Cancelling it needs a refund of {spoken(left_minor, bill.currency)}. "
+                f"{outcome.detail} Each run tries again. If the money has gone back another way, "
+                "use --done.",
+            )
 
 
 async def credit_invoice(job: Job) -> None:
@@ -81,11 +85,12 @@ COMPENSATIONS = [
 
 async def unwind(job: Job) -> None:
     await _settle_unknowns(job)
+    await _end_tickets(job)
     await saga.unwind(job, COMPENSATIONS)
     async with job.claim.transaction() as sql:
         bill = await bills.load(sql, job.id)
-        by_hand = " Return its payment by hand." if bill.closing == "paid" else ""
-        await bills.set_state(sql, bill.id, "cancelled", f"{bill.unwinding}{by_hand}")
+        by_hand = "It was paid another way: return that by hand. " if bill.closing == "paid" else ""
+        await bills.set_state(sql, bill.id, "cancelled", f"{by_hand}{bill.unwinding}")
 
 
 async def _settle_unknowns(job: Job) -> None:
@@ -93,13 +98,24 @@ async def _settle_unknowns(job: Job) -> None:
     bill = await job.bill()
     if not bill.unwinding:
         raise StartOver
-    if bill.collection and not bill.collection.intent_id:
+    if bill.adopted_payment and not bill.collection:  # Adopted, and cancelled before any run.
+        payment = await job.payments(bill).fetch(bill.adopted_payment)
+        async with job.claim.transaction() as sql:
+            adopted = Collection(payment.amount_minor, 0, "new", intent_id=payment.id)
+            await payments.commit(sql, bill.id, adopted)
+    elif bill.collection and not bill.collection.intent_id:
         await _settle_create(job, bill, bill.collection.customer or "")
     await following.refresh(job, await job.bill())
 
+
+async def _end_tickets(job: Job) -> None:
+    """The unwind refunds all that is left, so it stands in for tickets that haven't been paid."""
     async with job.claim.transaction() as sql:
-        await bills.lock(sql, bill.id)
-        tickets = await refunds.of_bill(sql, bill.id)
+        rest = await attempts.current(sql, f"{job.id}/refund_rest")
+        if rest and rest.outcome.status not in ("rejected", "unsent"):
+            return  # That sum is fixed. A ticket that has failed since is owed on top of it.
+        await bills.lock(sql, job.id)
+        tickets = await refunds.of_bill(sql, job.id)
         unspent = [t.id for t in tickets if t.state in ("awaiting_approval", "granted", "failed")]
         for refund_id in unspent:
             await refunds.set_state(sql, refund_id, "refused", "The bill was cancelled.")

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from settlement.ledger.sql import Sql
+from settlement.store.bills import Bill
 
 Kind = Literal["stray_payment", "dispute", "refund_failed", "paid_twice"]
 
@@ -26,13 +27,18 @@ async def report(
     )
 
 
-async def open_strays(sql: Sql, seller: str) -> int:
-    row = await sql.one(
-        """SELECT count(*) AS n FROM incidents
-           WHERE seller = %(seller)s AND kind = 'stray_payment' AND closed_by IS NULL""",
-        seller=seller,
+async def report_paid_twice(sql: Sql, bill: Bill, intent_id: str) -> None:
+    await report(
+        sql,
+        "paid_twice",
+        intent_id,
+        seller=bill.seller,
+        account=bill.account,
+        period=bill.period,
+        detail=f"{bill.invoice} was recorded as paid another way, but {intent_id} succeeded "
+        "before it could be cancelled. Send the other payment back, or refund this one in "
+        "Stripe's dashboard. The invoice stands, so it needs no credit note.",
     )
-    return int(row.n)
 
 
 async def month_was_forgotten(sql: Sql, seller: str, period: str) -> bool:
