@@ -66,7 +66,8 @@ def _print_bills(bills: Sequence[Standing]) -> None:
         ),
     )
     say()
-    explained = [b for b in bills if b.reason and b.state in ("unpaid", "pending", "paid")]
+    needs_a_word = ("unpaid", "pending", "paid", "cancelled")
+    explained = [b for b in bills if b.reason and b.state in needs_a_word]
     for bill in explained[:MOST_ROWS]:
         say(f"{bill.account}: {bill.reason}", "dim")
     if explained:
