@@ -1,4 +1,4 @@
-"""Refunds, cancellations, debts and credit."""
+"""Decisions about one bill: cancel it, bill it again, retry it, or end its debt."""
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -11,84 +11,17 @@ from settlement.cli.common import (
     Account,
     AnyByOption,
     ConfigOption,
-    JsonOption,
     Month,
     ReasonOption,
     YesOption,
     sign,
     with_database,
 )
-from settlement.cli.output import print_json, say
-from settlement.errors import SettlementError
+from settlement.cli.output import say
 
 if TYPE_CHECKING:
     from settlement.cli.shifts import Crew
     from settlement.ledger.sql import Database
-    from settlement.store.refunds import Ticket
-
-
-def refund(
-    invoice: Annotated[str, typer.Argument(metavar="INVOICE", help="The invoice's number.")],
-    ticket: Annotated[str, typer.Option(help="The refund's identity: one ticket, one refund.")],
-    amount: Annotated[str | None, typer.Option(help="Including tax.")] = None,
-    message: Annotated[
-        str | None, typer.Option(help="A support message for the model to propose an amount from.")
-    ] = None,
-    by: AnyByOption = None,
-    reason: Annotated[str, typer.Option(help="Printed on the credit note.")] = "",
-    yes: YesOption = False,
-    as_json: JsonOption = False,
-    config: ConfigOption = None,
-) -> None:
-    """Refund part or all of a paid invoice.
-
-    The same ticket again gives the recorded result, or tries again if the refund failed.
-
-    Example: settlement refund UK-000012 --amount 10.00 --ticket T-1
-    """
-    from settlement.cli import month_report, shifts
-    from settlement.operations import needs, refunding
-    from settlement.store import refunds
-
-    if (amount is None) == (message is None):
-        raise typer.BadParameter("give either --amount or --message")
-
-    async def job(crew: "Crew") -> bool:
-        database, signature = crew.shift.database, sign(by, reason)
-        thread_id = await refunding.request(
-            database, invoice, ticket, signature, amount=amount, message=message
-        )
-        await crew.shift.work(thread_id)
-        async with database.snapshot() as sql:
-            result = await refunds.load(sql, thread_id)
-            waiting = [need for need in await needs.needs(sql) if need.thread_id == thread_id]
-        _print_refund(result, as_json=as_json)
-        if not as_json:
-            month_report.print_needs(waiting)
-        if result.state in ("refused", "failed"):
-            raise SettlementError(result.detail)
-        if error := await shifts.outage(crew.shift, thread_id):
-            raise error
-        return bool(waiting)
-
-    if shifts.with_crew(config, job, doing=f"refund {invoice}", yes=yes):
-        raise typer.Exit(NEEDS_A_PERSON)
-
-
-def _print_refund(result: "Ticket", *, as_json: bool) -> None:
-    from settlement.billing.money import plain, spoken
-
-    minor, currency = result.amount_minor, result.currency
-    if as_json:
-        named = ("ticket", "invoice", "currency", "state", "credit_note", "detail")
-        amount = plain(minor, currency) if minor else None
-        print_json({name: getattr(result, name) for name in named} | {"amount": amount})
-    elif minor:
-        note = f" Credit note {result.credit_note}." if result.credit_note else ""
-        state = result.state.replace("_", " ")
-        if result.state == "processing":
-            note = " A later run, or a worker, follows it to the end."
-        say(f"{result.ticket}: {spoken(minor, currency)} of {result.invoice}, {state}.{note}")
 
 
 def cancel(
@@ -236,7 +169,9 @@ def _act(
         async with crew.shift.database.snapshot() as sql:
             told = await story.tell(sql, account, month)
         state = told.standing.state.replace("_", " ")
-        say(f"{account} {month}: {state}. {told.standing.reason or ''}".strip())
+        is_listed_below = any(need.reason == told.standing.reason for need in told.needs)
+        reason = "" if is_listed_below else told.standing.reason or ""
+        say(f"{account} {month}: {state}. {reason}".strip())
         for note in told.documents[1:]:
             say(f"Credit note {note.number}.")
         month_report.print_needs(told.needs)
@@ -246,50 +181,3 @@ def _act(
 
     if shifts.with_crew(config, job, doing=f"{verb} {account}'s bill for {month}", yes=yes):
         raise typer.Exit(NEEDS_A_PERSON)
-
-
-def credit(
-    account: Account,
-    amount: Annotated[str, typer.Option(help="It comes off later bills, after tax.")],
-    currency: Annotated[str, typer.Option(help="Such as GBP.")],
-    ticket: Annotated[str, typer.Option(help="The credit's identity: one ticket, one credit.")],
-    reason: ReasonOption,
-    by: AnyByOption = None,
-    config: ConfigOption = None,
-) -> None:
-    """Add to an account's credit balance.
-
-    Example: settlement credit acme --amount 25.00 --currency GBP --ticket T-2 --reason Prepaid
-    """
-    from settlement.billing.money import spoken
-    from settlement.operations.accounts import give_credit
-
-    code, signature = currency.upper(), sign(by, reason)
-    owed = with_database(
-        config, lambda _, db: give_credit(db, account, amount, code, ticket, signature)
-    )
-    say(f"{account} now {'owes' if owed > 0 else 'has credit of'} {spoken(abs(owed), code)}.")
-
-
-def hold(
-    account: Account, reason: ReasonOption, by: AnyByOption = None, config: ConfigOption = None
-) -> None:
-    """Stop all charges to an account, even approved ones.
-
-    Example: settlement hold acme --reason "Contract under review"
-    """
-    from settlement.operations.accounts import set_hold
-
-    with_database(config, lambda _, db: set_hold(db, account, sign(by, reason), held=True))
-    say(f"{account} won't be charged until you use `settlement release`.")
-
-
-def release(account: Account, by: AnyByOption = None, config: ConfigOption = None) -> None:
-    """Lift the hold on an account.
-
-    Example: settlement release acme
-    """
-    from settlement.operations.accounts import set_hold
-
-    with_database(config, lambda _, db: set_hold(db, account, sign(by), held=False))
-    say(f"{account} is no longer on hold. The next run, or a worker, goes on with its bills.")
