@@ -4,12 +4,14 @@ import difflib
 import re
 import tomllib
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from settlement.billing.numbering import series
 from settlement.billing.parties import check_seller
 from settlement.config.settings import Settings
 from settlement.errors import SettlementError
@@ -30,6 +32,7 @@ def parse_settings(text: str, file_name: str) -> Settings:
 
 def _seller_problems(settings: Settings) -> Iterator[str]:
     prefixes: dict[str, str] = {}
+    numbers: dict[str, str] = {}
     for name, seller in settings.sellers.items():
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name):
             yield f"sellers.{name}: name a seller with up to 40 letters, digits, - and _"
@@ -37,6 +40,7 @@ def _seller_problems(settings: Settings) -> Iterator[str]:
             check_seller(seller)
         except ValueError as error:
             yield f"sellers.{name}.{error}"
+            continue
         if seller.region not in (None, settings.region):
             yield (
                 f"sellers.{name}.region: this seller bills only from {seller.region!r}, and this "
@@ -44,6 +48,10 @@ def _seller_problems(settings: Settings) -> Iterator[str]:
             )
         if (other := prefixes.setdefault(seller.invoice_prefix, name)) != name:
             yield f"sellers.{name}.invoice_prefix: sellers.{other} uses it too; choose another"
+        for kind in ("invoice", "credit_note"):
+            first = series(seller, kind, datetime.now(UTC).date()).number(1)
+            if (other := numbers.setdefault(first, name)) != name:
+                yield f"sellers.{name}: sellers.{other} would issue the same numbers, like {first}"
 
 
 def _describe(problem: ErrorDetails) -> str:

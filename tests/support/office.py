@@ -1,15 +1,19 @@
 """A workspace with its own database and a sandbox, driven as a user would drive it."""
 
+import asyncio
 import csv
 import itertools
 import shlex
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 from psycopg.rows import namedtuple_row
 
 from settlement.config import Workspace
+from settlement.importing.files import import_file
+from settlement.store.database import open_database
 from tests.support.processes import Command, KillAt
 
 MONTH = "2026-03"
@@ -132,7 +136,16 @@ class Office:
             writer = csv.DictWriter(file, list({key: None for row in rows for key in row}))
             writer.writeheader()
             writer.writerows(rows)
-        return self.cli(f"import {kind} {path.name} {flags}")
+        if flags:
+            self.cli(f"import {kind} {path.name} {flags}")
+            return
+
+        async def plain_import(workspace):  # Five times quicker than a process.
+            async with open_database(workspace) as database:
+                await import_file(database, workspace.settings, kind, path)
+
+        with ThreadPoolExecutor(1) as thread:  # The test may have an event loop of its own.
+            thread.submit(asyncio.run, plain_import(self.workspace)).result()
 
     def add(self, *accounts, plan="basic", start="2026-01-01", end="", **columns):
         """Import accounts, or import them again with other details, and subscribe them."""
@@ -152,7 +165,16 @@ class Office:
     def sql(self, query, *params):
         with psycopg.connect(self.database_url, row_factory=namedtuple_row) as connection:
             cursor = connection.execute(query, params or None)
-            return cursor.fetchall() if cursor.description else None
+            return None if cursor.description is None else cursor.fetchall()
+
+    def everything(self):
+        """Every row, to show that something changed nothing."""
+        tables = self.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+        return {
+            name: self.sql(f"SELECT t::text FROM {name} t ORDER BY 1")
+            for (name,) in tables
+            if name != "rate_limits"
+        }
 
     def wait_until(self, query, *params, timeout=90):
         """For a worker that runs on: return once the query finds a row."""
@@ -177,7 +199,7 @@ class Office:
         return sorted(each.recipient.partition("@")[0] for each in mails if each.kind == kind)
 
 
-def account_row(name, **columns):
+def account_row(name, /, **columns):
     return {
         "account": name,
         "name": f"{name.title()} Example Ltd",

@@ -4,7 +4,9 @@ import json
 import multiprocessing
 import os
 import signal
+import subprocess
 import sys
+import time
 from dataclasses import dataclass
 
 _forks = multiprocessing.get_context("forkserver")
@@ -16,6 +18,7 @@ _forks.set_forkserver_preload(
         "settlement.documents.pdf",
         "settlement.importing.files",
         "langchain_openai",
+        "tests.support.warm",
     ]
 )
 
@@ -48,6 +51,19 @@ class Command:
 
     def signal(self, number):
         os.kill(self.pid, number)
+
+    def wait_until_frozen(self):
+        status = ["ps", "-o", "state=", "-p", str(self.pid)]
+        self._wait_until(lambda: subprocess.check_output(status, text=True).startswith("T"))
+
+    def wait_for_text(self, text):
+        self._wait_until(lambda: text in self._err.read_text())
+
+    def _wait_until(self, condition):
+        deadline = time.monotonic() + 90
+        while not condition():
+            assert self.running and time.monotonic() < deadline, self._err.read_text()
+            time.sleep(0.02)
 
     def kill(self):
         self.signal(signal.SIGKILL)
@@ -102,3 +118,10 @@ class KillAt:
                 os.kill(os.getpid(), self.number)
 
         killpoints.arm(trigger)
+
+
+def die_after_the_gate():
+    """For `prepare`: SIGKILL once the checkpoint says that `charge` is next."""
+    from settlement.steps import charging
+
+    charging.charge = lambda *_: signal.raise_signal(signal.SIGKILL)

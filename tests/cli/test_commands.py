@@ -1,0 +1,81 @@
+"""The command line as a newcomer meets it."""
+
+import os
+import pty
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+from settlement.cli import app
+from settlement.config import Settings
+from settlement.store.local import discard
+from tests.support.office import BASIC_MINOR, MONTH
+
+ROOT = Path(__file__).parents[2]
+COMMANDS = typer.main.get_command(app).commands
+REFERENCE = (ROOT / "docs" / "reference.md").read_text()
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_an_example_that_parses_and_is_in_the_reference(name):
+    example = re.search(r"Example: (settlement .*)", COMMANDS[name].help)[1]
+    _, named, *arguments = shlex.split(example)
+    assert COMMANDS[name].make_context(named, arguments).info_name == name
+    assert f"| `{name}" in REFERENCE
+
+
+def test_each_setting_is_in_the_reference():
+    for table in Settings.model_fields.values():
+        for key in getattr(table.annotation, "model_fields", ()):
+            assert f"`{key}`" in REFERENCE
+
+
+def test_links_between_the_docs_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, settlement.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"langgraph", "pydantic", "psycopg", "stripe", "sqlalchemy"} & set(loaded)
+
+
+def test_from_an_empty_folder_to_a_paid_bill_on_the_local_database(office):
+    del office.env["SETTLEMENT_DATABASE_URL"]
+    (office.folder / "settlement.toml").unlink()
+    assert "settlement init" in office.cli(f"status {MONTH}", expect=1).err
+    try:
+        assert "Wrote" in office.cli("init").out
+        office.add("acme", plan="starter", seller="main")
+        office.kill_at("confirm", "after_reply")
+        assert office.run()["acme"]["invoice"] == "INV-000001"
+    finally:
+        discard(office.folder)
+    assert office.paid() == [("acme", 2900)]
+
+
+def test_approvals_can_be_walked_through_on_a_terminal(office):
+    office.configure(approval={"above": {"GBP": "1"}})
+    office.add("first", "second", "third")
+    office.run(expect=3)
+    ours, terminal = pty.openpty()
+    os.write(ours, b"a\nFine\nr\nToo much\ns\n")
+    subprocess.run(
+        [sys.executable, "-m", "settlement", "approvals", "--review", "--by", "lead"],
+        cwd=office.folder,
+        env=office.env,
+        stdin=terminal,
+        stderr=terminal,
+        stdout=subprocess.DEVNULL,
+        check=True,
+    )
+    states = [bill["state"] for bill in office.run(expect=3).values()]
+    assert states == ["paid", "held", "awaiting_approval"]
+    assert office.paid() == [("first", BASIC_MINOR)]

@@ -1,0 +1,155 @@
+"""Checkpoints are a convenience: rewinding, forging or losing them costs time, never money."""
+
+import asyncio
+import json
+
+import pytest
+from langgraph.checkpoint.base import empty_checkpoint
+
+from settlement.agent.context import Context
+from settlement.agent.driver import Driver, flows
+from settlement.agent.state import FLOW_VERSION
+from settlement.config.timeouts import Timeouts
+from settlement.ledger import leases
+from settlement.ledger.leases import Fenced
+from settlement.ledger.presence import Presence
+from settlement.operations.working import start_shift
+from settlement.steps.job import Job
+from settlement.store.checkpointer import FencedSaver
+from tests.support.office import BASIC_MINOR, MONTH
+from tests.support.processes import die_after_the_gate
+
+BILL = f"uk/acme/{MONTH}/1"
+
+
+async def test_time_travel_and_forks_spend_nothing_twice(office, sandbox):
+    office.add("acme")
+    office.note("acme", "We agreed 10% off this month.")
+    office.run(expect=3)
+    office.cli(f"approve acme {MONTH} --by lead")
+    office.run()
+    sandbox.expire_keys()
+    spent = office.sql("SELECT * FROM budgets ORDER BY 1")
+
+    async with start_shift(office.workspace) as shift, Presence(shift.database) as me:
+        settings = shift.workspace.settings
+        graph = Driver(shift.database, flows(Timeouts.of(settings))).graphs["bill"]
+        async with shift.database.session() as sql:
+            await leases.wake(sql, BILL)
+        [claim] = await leases.claim(me, 1)
+        history = [s async for s in graph.aget_state_history({"configurable": {"thread_id": BILL}})]
+        assert {node for each in history for node in each.next} >= {
+            "prorate",
+            "charge",
+            "send_receipt",
+        }
+        assert history[0].values == {
+            "flow_version": FLOW_VERSION,
+            "digest": office.sql("SELECT digest FROM bills")[0].digest,
+            "amount_minor": 3348,
+            "currency": "GBP",
+            "needs": "nothing",
+        }
+
+        def claimed(config):
+            return {"configurable": config["configurable"] | {"epoch": claim.epoch}}
+
+        before_charge = next(each for each in history if each.next == ("charge",))
+        fork = await graph.aupdate_state(
+            claimed(before_charge.config), {"needs": "nothing"}, "approve"
+        )
+        for config in [*(each.config for each in history), fork]:
+            context = Context(Job(claim, settings, shift.services))
+            await graph.ainvoke(None, claimed(config), context=context, durability="sync")
+
+    assert office.paid() == [("acme", 3348)]
+    assert office.mailed() == ["acme"]
+    assert len(sandbox.records().model_calls) == 1
+    assert office.sql("SELECT * FROM budgets ORDER BY 1") == spent
+    assert office.sql("SELECT count(*) FROM documents") == [(1,)]
+
+
+EDITS = {
+    "another amount": "jsonb_set(checkpoint, '{channel_values,amount_minor}', '1')",
+    "a renamed node": "replace(checkpoint::text, 'charge', 'collect')::jsonb",
+    "a skipped charge": "replace(checkpoint::text, 'to:charge', 'to:send_receipt')::jsonb",
+    "rubbish": """'{"v": 4}'""",
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edited_checkpoint_changes_nothing_that_is_charged(office, edit):
+    office.add("acme")
+    office.cli(f"run {MONTH}", expect=-9, prepare=die_after_the_gate)
+    office.sql(f"UPDATE checkpoints SET checkpoint = {EDITS[edit]}")
+    assert office.run()["acme"]["state"] == "paid"
+    assert office.paid() == [("acme", BASIC_MINOR)]
+    assert office.mailed() == ["acme"]
+
+
+def test_a_checkpoint_cannot_name_code_to_run(office, tmp_path):
+    import ormsgpack
+
+    office.add("acme")
+    office.cli(f"run {MONTH}", expect=-9, prepare=die_after_the_gate)
+    planted = tmp_path / "planted"
+    call = ormsgpack.packb(ormsgpack.Ext(0, ormsgpack.packb(["os", "mkdir", str(planted)])))
+    office.sql(
+        """INSERT INTO checkpoint_writes
+           SELECT thread_id, '', checkpoint_id, 'task', 0, 'needs', 'msgpack', %s FROM checkpoints""",
+        call,
+    )
+    office.run()
+    assert not planted.exists()
+    assert office.paid() == [("acme", BASIC_MINOR)]
+
+
+def test_checkpoints_hold_no_personal_data_and_no_secrets(office, sandbox):
+    office.add("one", "two", "three", name="Private Name", address="Private Road")
+    office.add("four", payment_method="pm_card_chargeCustomerFail")
+    office.note("one", "Private words, which nobody can follow.")
+    office.note("two", "We agreed 10% off this month for private reasons.")
+    sandbox.fault("rcpt", "defer")
+    office.run(expect=3)
+    stored = "".join(
+        str(row)
+        for table in ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
+        for row in office.sql(f"SELECT * FROM {table}")
+    ).lower()
+    assert "amount_minor" in stored
+    assert "__error__" in stored
+    for private in (
+        "private",
+        "example.com",
+        "sk_test",
+        "sk-sandbox",
+        "cus_",
+        "pm_card",
+        "127.0.0.1",
+    ):
+        assert private not in stored
+
+
+async def test_a_fenced_or_bad_write_does_not_fail_its_neighbours(database):
+    async with database.session() as sql:
+        await leases.enqueue(sql, "test", "good", "stale", "bad")
+    saver = FencedSaver(database)
+    values = {"text": "ünï", "large": 2**62, "yes": True, "nothing": None, "list": [1, "a"]}
+
+    def put(thread, epoch, values):
+        config = {"configurable": {"thread_id": thread, "checkpoint_ns": "", "epoch": epoch}}
+        versions = dict.fromkeys(values, "1.1")
+        checkpoint = empty_checkpoint() | {"channel_values": values, "channel_versions": versions}
+        return saver.aput(config, checkpoint, {}, versions)
+
+    good, stale, bad = await asyncio.gather(
+        put("good", 0, values),
+        put("stale", -1, values),
+        put("bad", 0, {"text": "\0"}),
+        return_exceptions=True,
+    )
+    assert isinstance(stale, Fenced)
+    assert isinstance(bad, Exception)
+    loaded = (await saver.aget_tuple(good)).checkpoint["channel_values"]
+    assert json.dumps(loaded, sort_keys=True) == json.dumps(values, sort_keys=True)
+    assert [each.config async for each in saver.alist(None)] == [good]

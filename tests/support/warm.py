@@ -1,0 +1,15 @@
+"""The last thing that the parent of all test commands does before it starts forking."""
+
+import gc
+import importlib
+
+for name in (
+    "rich.console",
+    "rich.progress",
+    "stripe._stripe_client",
+    "stdnum.gb.vat",
+    "stdnum.in_.gstin",
+):
+    importlib.import_module(name)
+# Otherwise each child's first collection touches, and so copies, every page of the parent.
+gc.freeze()
