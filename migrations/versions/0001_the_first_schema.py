@@ -166,6 +166,13 @@ def upgrade() -> None:
         sa.Column("detail", sa.Text(), server_default="", nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index(
+        "thread_log_interruptions",
+        "thread_log",
+        ["thread_id"],
+        unique=False,
+        postgresql_where=sa.text("event IN ('drained', 'taken_over', 'retrying', 'failed')"),
+    )
     op.create_index("thread_log_thread", "thread_log", ["thread_id"], unique=False)
     op.create_table(
         "threads",
@@ -314,13 +321,6 @@ def upgrade() -> None:
         sa.UniqueConstraint("account", "period", "revision", name="bills_revisions"),
     )
     op.create_index(
-        "bills_awaiting",
-        "bills",
-        ["period"],
-        unique=False,
-        postgresql_where=sa.text("state = 'awaiting_approval'"),
-    )
-    op.create_index(
         "bills_one_a_month",
         "bills",
         ["account", "period"],
@@ -328,6 +328,13 @@ def upgrade() -> None:
         postgresql_where=sa.text("state <> 'cancelled'"),
     )
     op.create_index("bills_period", "bills", ["period", "account"], unique=False)
+    op.create_index(
+        "bills_unusual",
+        "bills",
+        ["state", "period", "account"],
+        unique=False,
+        postgresql_where=sa.text("state NOT IN ('pending', 'paid')"),
+    )
     op.create_table(
         "grants",
         sa.Column("id", sa.Text(), nullable=False),

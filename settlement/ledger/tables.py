@@ -106,6 +106,11 @@ thread_log = Table(
     Column("person", Text),
     words("detail"),
     Index("thread_log_thread", "thread_id"),
+    Index(
+        "thread_log_interruptions",
+        "thread_id",
+        postgresql_where=text("event IN ('drained', 'taken_over', 'retrying', 'failed')"),
+    ),
 )
 
 effects = Table(

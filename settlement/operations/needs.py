@@ -31,10 +31,11 @@ class Need:
     commands: tuple[str, ...]
 
 
-_NEEDS = f"""
-    WITH waiting AS (
-        SELECT 'approval' AS kind, 'bill' AS cause, b.id AS thread_id, b.id AS subject, t.reason
-        FROM bills b JOIN threads t USING (id) WHERE state = 'awaiting_approval' AND hold IS NULL
+_WAITING = f"""
+        SELECT 'approval' AS kind, 'bill' AS cause, b.id AS thread_id, b.id AS subject,
+            (SELECT reason FROM threads WHERE id = b.id) AS reason
+        FROM bills b WHERE state = 'awaiting_approval'
+          AND NOT EXISTS (SELECT FROM threads WHERE id = b.id AND hold IS NOT NULL)
       UNION ALL
         SELECT 'approval', 'refund', r.id, r.id, t.reason
         FROM refunds r JOIN threads t USING (id) WHERE state = 'awaiting_approval' AND hold IS NULL
@@ -55,8 +56,10 @@ _NEEDS = f"""
             problem)
         FROM messages WHERE status IN ('unknown', 'failed')
       UNION ALL
-        SELECT 'refund', state, id, id, detail FROM refunds WHERE state = 'failed'
-    )
+        SELECT 'refund', state, id, id, detail FROM refunds WHERE state = 'failed'"""
+
+_NEEDS = f"""
+    WITH waiting AS ({_WAITING})
     SELECT w.*, b.account, b.period, r.ticket, r.amount_minor, b.currency,
         (SELECT number FROM documents WHERE cause = b.id) AS invoice,
         (SELECT hold FROM threads WHERE id = w.thread_id) AS hold,
@@ -109,7 +112,13 @@ async def needs(
 
 
 async def counts(sql: Sql) -> dict[Kind, int]:
-    return dict(await sql.all(f"SELECT kind, count(*) AS n FROM ({_NEEDS}) needs GROUP BY 1"))
+    rows = await sql.all(
+        f"""SELECT kind, count(*) AS n FROM (
+                SELECT kind FROM ({_WAITING}) waiting
+                UNION ALL SELECT 'incident' FROM incidents WHERE closed_by IS NULL
+            ) kinds GROUP BY 1"""
+    )
+    return dict(rows)
 
 
 def _need(row: Row) -> Need:
@@ -164,6 +173,11 @@ def _ways_on(row: Row) -> tuple[str, ...]:
     match row.kind:
         case "approval":
             return ("approve {target} --by NAME",)
+        case "held" if row.cause == "budget" and "model_calls_per_month" in row.reason:
+            return ("budgets {period} --reset-month model_calls_per_month --by NAME",)
+        case "held" if row.cause == "budget" and "charged_per_month" in row.reason:
+            which = f"charged_per_month --currency {row.currency}"
+            return (f"budgets {{period}} --reset-month {which} --by NAME",)
         case "held":
             return _FOR_HOLDS.get(row.cause, (_RUN,))
         case "unknown":

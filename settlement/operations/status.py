@@ -61,10 +61,12 @@ async def standings(
     with_drafts: bool = False,
 ) -> list[Standing]:
     """Each account's latest bill, in order of account. `after` names the last one seen."""
+    # Spelt out, since no index can answer a comparison with `_STATE`.
+    in_state = "t.hold IS NOT NULL" if state == "held" else "b.state = %(state)s AND t.hold IS NULL"
     filters = [
         condition
         for given, condition in (
-            (state, f"{_STATE} = %(state)s"),
+            (state, in_state),
             (account, "b.account = %(account)s"),
             (
                 search,

@@ -78,7 +78,11 @@ bills = Table(
         postgresql_where=text("state <> 'cancelled'"),
     ),
     Index("bills_period", "period", "account"),
-    Index("bills_awaiting", "period", postgresql_where=text("state = 'awaiting_approval'")),
+    Index(
+        "bills_unusual",
+        *("state", "period", "account"),
+        postgresql_where=text("state NOT IN ('pending', 'paid')"),
+    ),
 )
 
 # The commitment to collect a bill. From this row on, the amount can't change.
