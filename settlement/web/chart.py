@@ -11,8 +11,10 @@ from settlement.operations.status import Totals
 
 _MONTHS = 6
 _TALLEST = 84
-# Adding up a month reads all its bills, and earlier months seldom change.
-_KEEP_SECONDS = 60
+# Adding up a month reads all its bills, and earlier months seldom change. Their sums are kept for
+# this many times as long as they took: a second or two for a small month, minutes for a large one.
+_KEEP_FACTOR = 1000
+_LONGEST_KEEP_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,11 @@ class History:
         return {each.currency: _columns(by_month, each.currency) for each in totals}
 
     async def _totals(self, sql: Sql, period: str) -> Sequence[Totals]:
-        if period not in self._kept or self._kept[period][0] < time.monotonic():
-            self._kept[period] = time.monotonic() + _KEEP_SECONDS, await status.totals(sql, period)
+        started = time.monotonic()
+        if period not in self._kept or self._kept[period][0] < started:
+            totals = await status.totals(sql, period)
+            keep_seconds = min(_KEEP_FACTOR * (time.monotonic() - started), _LONGEST_KEEP_SECONDS)
+            self._kept[period] = started + keep_seconds, totals
         return self._kept[period][1]
 
 

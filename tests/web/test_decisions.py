@@ -73,3 +73,16 @@ async def test_an_unknown_charge_shows_its_key_and_what_to_do(office, visitor):
     assert f"Key uk/acme/{MONTH}/1/confirm/1" in page.text
     assert "settlement reconcile" in page.text
     assert not page.forms  # Stripe can still be asked, so it isn't for a person to say.
+
+
+async def test_a_dispute_is_closed_from_its_bills_page(office, sandbox, visitor):
+    office.add("acme")
+    office.run()
+    sandbox.dispute(sandbox.records().intents[0].id)
+    office.cli("reconcile", expect=3)
+    page = await visitor.get(f"/months/{MONTH}/bill?account=acme")
+    assert "Close it as dealt with" in page.text
+
+    after = await visitor.decide(page.forms[0], "close", why="Answered in Stripe")
+    assert ("Timeline" in after.text, after.forms) == (True, [])
+    assert office.sql("SELECT closed_by FROM incidents") == [("finance-lead",)]
