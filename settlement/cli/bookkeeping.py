@@ -70,7 +70,10 @@ def export(
     to: Annotated[Path, typer.Option(metavar="DIR", help="The folder.")] = Path("exports"),
     format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.CSV,
     only: Annotated[
-        list[Part] | None, typer.Option(case_sensitive=False, help="Repeat it for several.")
+        list[Part] | None,
+        typer.Option(
+            metavar="PART", case_sensitive=False, help=f"Of {', '.join(Part)}. It can be repeated."
+        ),
     ] = None,
     by_issue_date: Annotated[
         bool,

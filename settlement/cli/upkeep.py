@@ -76,8 +76,8 @@ def prune(
         return
     dropped, erased = ("Would drop", "Would erase") if dry_run else ("Dropped", "Erased")
     say(
-        f"{dropped} {count(pruned.checkpoints, 'checkpoint')}: all of "
-        f"{count(pruned.emptied, 'thread')}, and all but the last of {pruned.trimmed:,}."
+        f"{dropped} {count(pruned.checkpoints, 'checkpoint')} "
+        f"({count(pruned.emptied, 'thread')} emptied, {pruned.trimmed:,} cut to the last)."
     )
     say(
         f"{erased} the notes of {count(pruned.noted_bills, 'bill')}, and "

@@ -9,7 +9,8 @@ from settlement.ledger.sql import Database, Sql
 from settlement.operations.audits import books, money, records, waiting
 from settlement.operations.audits.findings import Finding, Kind
 
-_NO_JIT = "SET LOCAL jit = off"  # Compiling these queries costs more than it saves.
+# Just after a run, the planner takes a month for a few rows, and would join it by nested loops.
+_WHOLE_MONTHS = "SET LOCAL enable_nestloop = off; SET LOCAL jit = off"
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ async def audit(database: Database, payments: Mapping[str, Payments], period: st
     is in the snapshot that follows them. Whatever we did after they began is left for next time.
     """
     async with database.snapshot() as sql:
-        await sql.run(_NO_JIT)
+        await sql.run(_WHOLE_MONTHS)
         began_at = (await sql.one("SELECT now()")).now
         stored = await books.stored_intents(sql, period)
         # No snapshot covers who is alive, so one look can mistake a departure for a death.
@@ -56,7 +57,7 @@ async def audit(database: Database, payments: Mapping[str, Payments], period: st
     theirs = await books.read_theirs(payments, period, stored)
 
     async with database.snapshot() as sql:
-        await sql.run(_NO_JIT)
+        await sql.run(_WHOLE_MONTHS)
         ours = await books.read_ours(sql, period, began_at)
         findings = [
             *money.double_charges(theirs),

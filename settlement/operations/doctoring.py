@@ -131,7 +131,7 @@ async def _contents(sql: Sql, settings: Settings) -> AsyncIterator[Check]:
     if not found.accounts:
         yield Check("accounts", "warn", "There are none. Run: settlement import accounts FILE")
     elif not found.unbillable:
-        yield Check("accounts", "ok", f"{found.accounts:,} checked, and none lacks a detail.")
+        yield Check("accounts", "ok", f"{found.accounts:,} checked, and none is unbillable.")
 
 
 async def _stripe(workspace: Workspace, key_name: str) -> AsyncIterator[Check]:

@@ -15,15 +15,16 @@ async def documents(sql: Sql, period: str) -> list[Finding]:
         """SELECT account, state, closing, currency, b.total_minor, p.status, p.amount_minor,
                d.number, d.total_minor AS invoiced_minor,
                coalesce((d.body ->> 'balance_minor')::bigint, 0) AS balance_minor,
-               (SELECT coalesce(sum(total_minor), 0)::bigint FROM documents
-                WHERE bill_id = b.id AND kind = 'credit_note') AS credited_minor,
-               (SELECT coalesce(sum(amount_minor), 0)::bigint FROM refunds r
-                WHERE bill_id = b.id
-                  AND (state = 'refunded' OR EXISTS (SELECT FROM documents WHERE cause = r.id))
-               ) AS refunded_minor,
-               unwinding IS NOT NULL AS unwinding
+               coalesce(credited.minor, 0) AS credited_minor,
+               coalesce(refunded.minor, 0) AS refunded_minor, unwinding IS NOT NULL AS unwinding
            FROM bills b LEFT JOIN payments p ON p.bill_id = b.id
                LEFT JOIN documents d ON d.cause = b.id
+               LEFT JOIN (SELECT bill_id, sum(total_minor)::bigint AS minor FROM documents
+                          WHERE kind = 'credit_note' GROUP BY 1) credited ON credited.bill_id = b.id
+               LEFT JOIN (SELECT bill_id, sum(amount_minor)::bigint AS minor FROM refunds r
+                          WHERE state = 'refunded'
+                             OR EXISTS (SELECT FROM documents WHERE cause = r.id)
+                          GROUP BY 1) refunded ON refunded.bill_id = b.id
            WHERE period = %(period)s""",
         period=period,
     )
