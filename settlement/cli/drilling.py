@@ -80,11 +80,10 @@ def drill(
             return _list(Survey(on), as_json=as_json)
         else:
             survey = Survey(on)
-            results: Iterable[Result] = map(survey.drill, survey.points)
-            if pairs:
-                results = survey.pairs(pairs, seed)
-            elif at is not None:
-                results = [survey.drill(*map(str.strip, at.split(",")))]
+            if at is not None:
+                results: Iterable[Result] = [survey.drill(*map(str.strip, at.split(",")))]
+            else:
+                results = survey.pairs(pairs, seed) if pairs else map(survey.drill, survey.points)
             passed = _report(survey, results, as_json=as_json)
     raise typer.Exit(0 if passed else 1)
 
@@ -146,7 +145,7 @@ def _report(survey: "Survey", results: Iterable["Result"], *, as_json: bool) -> 
                 _line("Killed at", _COLUMNS, style="bold")
             if not done or done[-1].drill.case != case:
                 say(f"\n{SCENARIOS[case]}", "bold")
-                _line("  (not killed)", _figures(survey.unharmed[case]).values(), style="dim")
+                _line("  (not killed)", _figures(survey.unharmed(case)).values(), style="dim")
             _row(result)
         done.append(result)
     failed = sum(bool(result.problems) for result in done)

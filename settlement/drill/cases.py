@@ -56,6 +56,8 @@ lease_seconds = {lease_seconds}
 attach_pdf = false
 """
 
+Cancel = Literal["begun", "invoiced"]
+"""A bill is cancelled as soon as it is seen to have got this far."""
 Card = Literal["works", "expired", "slow"]
 _METHODS: dict[Card, str] = {
     "works": "pm_card_visa",
@@ -77,7 +79,7 @@ class Case:
     refunds_minor: tuple[int, ...] = ()
     """All asked for at once. Together they may come to more than was paid."""
     refunds_by_message: bool = False
-    cancel: Literal["begun", "invoiced"] | None = None
+    cancel: Cancel | None = None
     rebill: bool = False
 
     @property

@@ -160,7 +160,7 @@ def _case(account: str, dice: random.Random, climate: Climate) -> Case:
         return Case(account, note="rejected")
     goes_back = climate.money_goes_back
     refunds_minor = dice.choice(((), (), (1000,), (3000, 1500), (7000, 7000, 2500)))
-    cancel = dice.choice((None, None, None, None, "begun", "invoiced")) if goes_back else None
+    cancel = dice.choice((*[None] * 4, *get_args(cases.Cancel))) if goes_back else None
     return Case(
         account,
         card=card,
@@ -207,7 +207,6 @@ def _tally(played: Round, found: evidence.Evidence) -> Tally:
     kills = [blow for blow in played.schedule if blow.action == "kill"]
     faults = Counter(request.fault for request in records.requests)
     figures = Counter(
-        (blow.action for blow in played.schedule),
         lost=faults["drop_before"] + faults["drop_after"],
         throttled=faults["rate_limit"] + faults["defer"],
         broken=faults["error_before"] + faults["error_after"] + faults["error_late"],
@@ -223,7 +222,7 @@ def _tally(played: Round, found: evidence.Evidence) -> Tally:
         approvals=sum(thread.approvals for thread in found.threads),
     )
     return Tally(
-        figures,
+        figures + Counter(blow.action for blow in played.schedule),
         killed_in=Counter(node for kill in kills for node in kill.interrupted.values()),
         waiting=Counter(f"{need.kind}: {need.cause}" for need in found.needs),
     )

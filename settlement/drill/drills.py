@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from difflib import get_close_matches
+from functools import cached_property
 
 from settlement.config import Workspace
 from settlement.drill import cases, clerk, evidence, promises
@@ -139,20 +140,33 @@ class Survey:
 
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
-        self.unharmed = {case: run(stage, Drill(case)) for case in SCENARIOS}
-        self.points: dict[str, Case] = {}
-        for case, result in self.unharmed.items():
-            if result.problems:
-                raise SettlementError(
-                    f"The scenario {case.account!r} fails with nothing killed. {result.problems[0]}"
-                )
-            kinds = [point.rpartition(".")[0] for point in result.reached]
-            for point in sorted(result.reached, key=lambda p: kinds.index(p.rpartition(".")[0])):
-                self.points.setdefault(point, case)
-        if missing := [point for point in BUILT_IN if point not in self.points]:
+        self._unharmed: dict[Case, Result] = {}
+
+    def unharmed(self, case: Case) -> Result:
+        if case not in self._unharmed:
+            self._unharmed[case] = run(self._stage, Drill(case))
+        if problems := self._unharmed[case].problems:
+            raise SettlementError(
+                f"The scenario {case.account!r} fails with nothing killed. {problems[0]}"
+            )
+        return self._unharmed[case]
+
+    @cached_property
+    def points(self) -> dict[str, Case]:
+        found: dict[str, Case] = {}
+        for case in SCENARIOS:
+            reached = self.unharmed(case).reached
+            kinds = [point.rpartition(".")[0] for point in reached]
+            for point in sorted(reached, key=lambda each: kinds.index(each.rpartition(".")[0])):
+                found.setdefault(point, case)
+        if missing := [point for point in BUILT_IN if point not in found]:
             raise SettlementError(f"No scenario reaches {', '.join(missing)}.")
+        return found
 
     def drill(self, *points: str) -> Result:
+        for case in SCENARIOS:
+            if set(points) <= set(self.unharmed(case).reached):
+                return self._drill(case, *points)
         for point in points:
             if point not in self.points:
                 close = get_close_matches(point, self.points, 1)
@@ -161,8 +175,10 @@ class Survey:
                     f"There is no kill point {point!r}. {hint}"
                     "To see them all, run: settlement drill --list"
                 )
-        with_all = (case for case, r in self.unharmed.items() if set(points) <= set(r.reached))
-        return self._drill(next(with_all, self.points[points[0]]), *points)
+        raise SettlementError(
+            f"No one scenario reaches {' and '.join(points)}. "
+            "To see which reaches what, run: settlement drill --list"
+        )
 
     def pairs(self, number: int, seed: int) -> Iterator[Result]:
         """Kill at one point, and then early in the recovery. No pair comes twice."""
@@ -183,6 +199,6 @@ class Survey:
 
     def _drill(self, case: Case, *points: str) -> Result:
         result = run(self._stage, Drill(case, points))
-        for key in sorted(result.keys - self.unharmed[case].keys):
+        for key in sorted(result.keys - self.unharmed(case).keys):
             result.mishaps.append(f"The key {key} is not one that an unharmed run uses.")
         return result

@@ -1,0 +1,36 @@
+"""The command line of a changed Settlement. Each fork imports this file, and so is changed too."""
+
+import os
+
+from settlement.cli import main
+from settlement.drill.points import Tripwire
+from settlement.ledger import saga
+from settlement.steps import invoicing, mailing, unwinding
+
+
+async def free_licence(job):
+    await saga.once(job.claim, "free_licence", lambda sql: sql.run("SELECT 1"))
+
+
+def exit_politely(tripwire):
+    tripwire.mark.touch()
+    os._exit(0)
+
+
+async def lose_the_mail(job, kind):
+    async with job.claim.transaction() as sql:
+        await sql.run("UPDATE messages SET status = 'sent' WHERE thread_id = %(id)s", id=job.id)
+
+
+match os.environ["RIG"]:
+    case "new compensation":
+        unwinding.COMPENSATIONS.append(free_licence)
+    case "no invoice points":
+        invoicing.reach = lambda *_: None
+    case "polite exit":
+        Tripwire._strike = exit_politely
+    case "lost mail":
+        mailing.deliver = lose_the_mail
+
+if __name__ == "__main__":
+    main()
