@@ -26,6 +26,8 @@ from settlement.store.database import open_database
 Strike = Callable[[Havoc, Fork], None]
 
 _ACCOUNTS = 40
+_MOST_KILLS_A_ROUND = 150
+"""A sound round runs out of work first. This ends one whose bills go round in circles."""
 _MOST_CALM_RUNS = 4
 """A slow payment that is cancelled, billed again and refunded has to wait more than once."""
 _MAIL = ("receipt", "payment_failed", "credit_note")
@@ -115,7 +117,7 @@ def rounds(stage: Stage, kills: int, seed: int) -> Iterator[Round]:
     number = 0
     while kills > 0:
         number += 1
-        played = _play(stage, kills, seed, number)
+        played = _play(stage, min(kills, _MOST_KILLS_A_ROUND), seed, number)
         yield played
         if played.problems:
             return
