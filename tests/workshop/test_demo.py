@@ -16,7 +16,7 @@ def test_the_demo_ignores_the_users_keys_and_leaves_nothing_behind(demo):
     said = " ".join(run.output.split())
     assert "the model's answers are scripted" in said
     assert "Stripe has taken 4 payments. Our books show 0." in said
-    assert "asked Stripe about the 5 in doubt, and tried 0 of them again" in said
+    assert "asked Stripe about the 5 in doubt, and sent 0 again" in said
     assert "ferries GBP 162.00 GBP 162.00 1 1 receipt paid once" in said
     assert "taxis INR 5,937.76 INR 5,937.76 1 1 receipt paid once" in said
     assert "gym GBP 54.00 nothing 0 1 notice declined" in said

@@ -82,7 +82,7 @@ def _resume(screen: Screen, desk: Desk, sandbox: Sandbox, in_doubt: set[str | No
     asked = {request.subject for request in since if request.operation == "fetch"}
     resent = sum(request.operation == "confirm" for request in since)
     screen.detail(
-        f"A new worker asked Stripe about the {len(asked)} in doubt, and tried {resent} of them again."
+        f"A new worker asked Stripe about the {len(asked)} in doubt, and sent {resent} again."
     )
     for bill in desk.bills():
         if bill.state == "unpaid":
