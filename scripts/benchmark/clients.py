@@ -16,7 +16,7 @@ SENDER = "billing@example.com"
 
 
 class DefaultClients:
-    """As each library's quick start has it: the SDK's own HTTP client, a connection for each mail."""
+    """As each library's quick start has it: the SDK's HTTP client, a connection a mail."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         addresses: Any = dict.fromkeys(

@@ -74,9 +74,7 @@ def compare(bench: Bench, accounts: int, rounds: int) -> None:
         for name in (*baselines.BASELINES, "Settlement"):
             results[name].append(measure(bench, name, accounts))
     stock = statistics.median(rate for rate, _, _ in results["Stock LangGraph"])
-    print(
-        f"{accounts:,} accounts, {baselines.AT_ONCE} at once; median and range of {rounds} rounds"
-    )
+    print(f"{accounts:,} accounts, {baselines.AT_ONCE} at once; median of {rounds} rounds")
     print(f"{'':30}{'bills/s':>8}{'range':>12}{'x stock':>9}{'kB a bill':>11}{'provider CPU':>14}")
     for name, measured in results.items():
         rates, sizes, shares = zip(*measured, strict=True)

@@ -17,7 +17,7 @@ def limit(bench: Bench, accounts: int, workers: int) -> None:
     calls = [each for each in records.requests if each.operation in ("create", "confirm")]
     rate = accounts / (records.mails[-1].at - calls[0].at)
     print(
-        f"{accounts:,} accounts, {workers} worker(s): {rate:.1f} bills/s from first request to last "
-        f"receipt, {rate / _LIMIT:.0%} of the limit; {len(records.rate_limited)} of {len(calls):,} "
-        f"requests refused; {seconds:.0f} s and {megabytes} MB for the whole command"
+        f"{accounts:,} accounts, {workers} worker(s): {rate:.1f} bills/s from first request to "
+        f"last receipt, {rate / _LIMIT:.0%} of the limit; {len(records.rate_limited)} of "
+        f"{len(calls):,} refused; {seconds:.0f} s and {megabytes} MB for the whole command"
     )

@@ -1,10 +1,10 @@
 """A pool of Postgres connections, and the three ways to run a statement on one."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Self
 
-from psycopg import AsyncConnection
+from psycopg import AsyncConnection, Rollback
 from psycopg.rows import namedtuple_row
 from psycopg_pool import AsyncConnectionPool
 
@@ -95,9 +95,11 @@ class Database:
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Sql]:
-        async with self.pool.connection() as connection:  # Which commits, or rolls back.
-            await connection.execute(self.begin, prepare=False)
-            yield Sql(connection)
+        """Commits, unless an exception leaves it. `psycopg.Rollback` leaves it quietly."""
+        with suppress(Rollback):
+            async with self.pool.connection() as connection:
+                await connection.execute(self.begin, prepare=False)
+                yield Sql(connection)
 
     async def write_together(self, query: str, /, **row: object) -> bool:
         """Write one row by group commit. See `GroupCommit` for the form of the query."""

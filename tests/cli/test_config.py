@@ -19,7 +19,7 @@ from tests.support.office import CONFIG
         ('fee = "62.00"', 'fee = "-1"', "plans.double.fee"),
         ('currency = "INR"', 'currency = "ISK"', "not a supported currency"),
         ("Europe/London", "Europe/Leeds", "not a time zone"),
-        ('fee = "62.00"', "fee = 62.00.1", "line 31"),
+        ('fee = "62.00"', "fee = 62.00.1", "line 32"),
         ('invoice_prefix = "IN"', 'invoice_prefix = "INDIA"', "17 characters"),
         ('invoice_prefix = "IN"', 'invoice_prefix = "UK"', "uses it too"),
         (

@@ -44,7 +44,8 @@ def test_parked_threads_resume(release, rebuilt, tmp_path, empty_database_url):
         if rebuilt:
             office.sql("UPDATE threads SET flow_version = 0")
             office.sql(
-                "UPDATE checkpoints SET checkpoint = replace(checkpoint::text, 'to:', 'to:old_')::jsonb"
+                "UPDATE checkpoints"
+                " SET checkpoint = replace(checkpoint::text, 'to:', 'to:old_')::jsonb"
             )
         sandbox.advance(timedelta(days=2))
         office.cli("init")

@@ -24,7 +24,8 @@ def pooled_url(empty_database_url):
             f"[databases]\nbilling = host={server['host']} port={server.get('port', 5432)}"
             f" dbname={server['dbname']} user={server['user']}\n"
             f"[pgbouncer]\nunix_socket_dir = {folder}\nauth_type = any\npool_mode = transaction\n"
-            "default_pool_size = 4\nserver_round_robin = 1\nlog_connections = 0\nlog_disconnections = 0\n"
+            "default_pool_size = 4\nserver_round_robin = 1\n"
+            "log_connections = 0\nlog_disconnections = 0\n"
         )
         os.chown(folder, owner.st_uid, -1)  # It won't run as root, and must reach the socket.
         user = owner.st_uid if os.geteuid() == 0 else None

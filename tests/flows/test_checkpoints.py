@@ -96,7 +96,8 @@ def test_a_checkpoint_cannot_name_code_to_run(office, tmp_path):
     call = ormsgpack.packb(ormsgpack.Ext(0, ormsgpack.packb(["os", "mkdir", str(planted)])))
     office.sql(
         """INSERT INTO checkpoint_writes
-           SELECT thread_id, '', checkpoint_id, 'task', 0, 'needs', 'msgpack', %s FROM checkpoints""",
+           SELECT thread_id, '', checkpoint_id, 'task', 0, 'needs', 'msgpack', %s
+           FROM checkpoints""",
         call,
     )
     office.run()

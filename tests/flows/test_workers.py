@@ -32,7 +32,7 @@ def test_run_with_several_processes(office, sandbox):
     sandbox.release()
     assert run.wait().code == 0
     assert_billed_once(office, names)
-    assert office.sql("SELECT count(DISTINCT name), count(stopped_at) FROM workers") == [(2, 2)]
+    assert office.sql("SELECT count(DISTINCT name) n, count(stopped_at) FROM workers") == [(2, 2)]
 
 
 def test_a_service_takes_queued_bills_decisions_and_a_killed_workers_bills(office, sandbox):
@@ -183,9 +183,7 @@ def test_a_drain_exits_0_and_leaves_nothing_unknown(office, sandbox, number):
     assert run.wait().code == 0
     assert len(office.paid()) == 4
     assert office.sql("SELECT DISTINCT status FROM effects") == [("succeeded",)]
-    assert office.sql("SELECT count(*), count(worker) FROM threads WHERE pause = 'drained'") == [
-        (4, 0)
-    ]
+    assert office.sql("SELECT worker FROM threads WHERE pause = 'drained'") == [(None,)] * 4
     assert office.sql("SELECT drained FROM workers") == [(True,)]
     office.run()
     assert_billed_once(office, names)
