@@ -69,4 +69,4 @@ async def connect(workspace: Workspace, database: Database) -> AsyncIterator[Ser
         stack.push_async_callback(mailer.close)
         if model:
             stack.push_async_callback(model.close)
-        yield Services(payments, mailer, model, StrayWatch(database), workspace.templates)
+        yield Services(payments, mailer, model, StrayWatch(database), workspace)

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from providers.contracts import Mailer, Model, Payments
-from settlement.config import Settings
+from settlement.config import Settings, Workspace
 from settlement.ledger.budgets import BudgetSpent
 from settlement.ledger.leases import Claim
 from settlement.ledger.pauses import Hold, StartOver
@@ -28,7 +27,8 @@ class Services:
     mailer: Mailer
     model: Model | None
     strays: "StrayWatch"
-    templates: Path | None
+    workspace: Workspace
+    """For its templates and variables."""
 
 
 @dataclass(frozen=True)

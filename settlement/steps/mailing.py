@@ -53,7 +53,7 @@ async def deliver(job: Job, kind: outbox.Kind) -> None:
 
 
 async def _compose(job: Job, message: Message) -> bytes:
-    templates, pdf = job.services.templates, None
+    templates, pdf = job.services.workspace.templates, None
     try:
         if job.settings.receipts.attach_pdf:
             from settlement.documents.pdf import render_pdf  # Loads typst and the fonts.
