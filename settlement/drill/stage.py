@@ -22,13 +22,18 @@ from settlement.store import schema
 from settlement.store.local import LocalServer, local_postgres
 
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_STAND_IN = "SETTLEMENT_DRILL_"
+"""A variable with this prefix reaches the workspaces without it, for a service that a fork adds."""
 
 
 class Stage:
-    def __init__(self, folder: Path, postgres: LocalServer, sandbox: Sandbox) -> None:
+    def __init__(
+        self, folder: Path, postgres: LocalServer, sandbox: Sandbox, stand_ins: dict[str, str]
+    ) -> None:
         self.folder = folder
         self.postgres = postgres
         self.sandbox = sandbox
+        self._stand_ins = stand_ins
         self._numbers = itertools.count(1)
         self._templates: dict[str, str] = {}
 
@@ -44,7 +49,7 @@ class Stage:
         folder.mkdir()
         (folder / "settlement.toml").write_text(config_text, encoding="utf-8")
         environment = self.sandbox.env | {"SETTLEMENT_DATABASE_URL": self._url(name)}
-        return Workspace.load(folder, environment)
+        return Workspace.load(folder, self._stand_ins | environment)
 
     def discard(self, workspace: Workspace) -> None:
         """Free its disk space before the stage ends."""
@@ -76,11 +81,16 @@ def stage() -> Iterator[Stage]:
         forks.warm_up()
         # Before the proxy is forgotten, since a first run may have to fetch Postgres.
         postgres = stack.enter_context(local_postgres(folder))
+        stand_ins = {
+            name.removeprefix(_STAND_IN): value
+            for name, value in os.environ.items()
+            if name.startswith(_STAND_IN)
+        }
         stack.callback(os.environ.update, forks.forget_the_outside())
         sandbox = stack.enter_context(Sandbox.start(folder / "sandbox"))
         stack.callback(forks.kill_all)
         stack.callback(_on_ending, lambda *_: None)  # A second Ctrl-C must not leave a mess.
-        yield Stage(folder, postgres, sandbox)
+        yield Stage(folder, postgres, sandbox, stand_ins)
 
 
 def _on_ending(handler: Callable[[int, object], None]) -> None:
