@@ -181,8 +181,9 @@ def _mail_went(own: Evidence) -> Iterator[str]:
         "unpaid": "failure-1/payment_failed",
         "refunded": "credit_note",
     }
+    held_up = {need.thread_id for need in own.needs if need.kind == "unknown"}
     for thread in own.threads:
-        mail = owed.get(thread.state or "")
+        mail = None if thread.id in held_up else owed.get(thread.state or "")
         if mail and f"{thread.id}/{mail}" not in accounted_for:
             yield f"the {mail} of {thread.id} was never sent, and nobody is told"
 
