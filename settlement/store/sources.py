@@ -14,7 +14,7 @@ from settlement.ledger.sql import Row, Sql
 
 _BATCH = 1000
 
-# To bill from a table of your own, change this subquery. `a.id` is the account, `zone` its zone.
+# `a.id` is the account, `zone` its zone. To bill from your own table, see docs/customising.md.
 _DAILY_USAGE = """(
     SELECT coalesce(json_agg(days ORDER BY meter, day), '[]') FROM (
         SELECT meter, (at AT TIME ZONE zone)::date AS day, sum(quantity)::text AS sum,
