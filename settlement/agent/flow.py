@@ -54,10 +54,15 @@ def add_step(
         context, job = runtime.context, runtime.context.job
         # Looking again at what it was parked for is not a new step, so waiting burns no budget.
         is_recheck = context.node is None and job.claim.waiting_at == name
+        replayed = is_recheck or (context.node is None and job.claim.lost_at == name)
         context.node = name
         with _tracer.start_as_current_span(
             f"node {name}",
-            attributes={"settlement.key": job.id, "settlement.effect_class": effect.value},
+            attributes={
+                "settlement.key": job.id,
+                "settlement.effect_class": effect.value,
+                "settlement.replayed": replayed,
+            },
             record_exception=False,
             set_status_on_exception=False,
         ):

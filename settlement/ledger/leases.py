@@ -32,6 +32,8 @@ class Claim:
     flow_version: int
     waiting_at: str | None
     """The node that it was parked at on purpose."""
+    lost_at: str | None
+    """The node that had last begun when its worker died or failed."""
     reason: str
     retries: int
 
@@ -145,6 +147,7 @@ async def claim(
                 FROM due WHERE t.id = due.id
                 RETURNING t.id AS thread_id, kind, epoch, admitted, start_over, flow_version,
                     CASE WHEN due.pause = 'waiting' THEN due.node END AS waiting_at,
+                    CASE WHEN due.pause IS NULL THEN due.node END AS lost_at,
                     due.reason, retries""",
             me=worker.id,
             limit=limit,
