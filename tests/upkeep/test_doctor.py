@@ -1,0 +1,113 @@
+"""`doctor`, `score-model`, `backup` and `restore`."""
+
+import socket
+
+from settlement.config.timeouts import Timeouts
+from settlement.reading.labelled import labelled_notes
+from settlement.store.local import discard
+from tests.support.office import INDIAN, account_row
+
+
+def doctor(office, expect):
+    result = office.cli("doctor --json", expect)
+    assert result.json["ok"] == (expect == 0)
+    return result.json["checks"]
+
+
+def having(status, checks):
+    return {each["name"]: each for each in checks if each["status"] == status}
+
+
+def test_a_healthy_workspace_passes_and_nothing_is_made(office, sandbox):
+    office.add("acme")
+
+    checks = doctor(office, expect=0)
+
+    assert list(having("ok", checks)) == [
+        *("config", "database", "tls", "schema", "region", "accounts"),
+        *("stripe", "mail", "model", "templates", "grace"),
+    ]
+    grace_seconds = Timeouts.of(office.workspace.settings).grace_seconds
+    assert f"{grace_seconds:.0f} seconds" in checks[-1]["detail"]
+    records = sandbox.records()
+    assert not (records.intents or records.mails or records.model_calls)
+    assert not office.sql("SELECT 1 FROM threads UNION SELECT 1 FROM rate_limits")
+
+
+def test_every_failure_is_in_one_list(office, sandbox):
+    office.add(*(f"a{n}" for n in range(8)), plan="double")
+    office.add("india", **INDIAN)
+    office.load("accounts", account_row("idle"))
+    office.sql("UPDATE accounts SET state = NULL")
+    office.edit_config("[plans.double]", "[plans.renamed]")
+    office.edit_config('invoice_prefix = "IN"', 'invoice_prefix = "IN"\nstripe_key_env = "KEY_IN"')
+    office.configure(model={"region": "virginia"})
+    office.env["STRIPE_API_KEY"] = "sk_live_notToBePrinted"  # Its address is still the sandbox.
+    (office.folder / "templates").mkdir()
+    (office.folder / "templates/receipt.txt").write_text("{% if %}")
+    sandbox.outage("smtp")
+
+    checks = doctor(office, expect=1)
+
+    assert set(having("fail", checks)) == {
+        *("accounts", "sellers", "stripe", "mail", "model", "templates")
+    }
+    about = [(c["status"], c["accounts"][0]) for c in checks if c["name"] == "accounts"]
+    assert about == [("fail", "a0"), ("fail", "india"), ("warn", "idle"), ("warn", "india")]
+    text = office.cli("doctor", expect=1).out
+    assert "a4 and 3 more" in text
+    assert "KEY_IN is not set" in text
+    assert "notToBePrinted" not in text + str(checks)
+
+
+def test_a_bad_database_or_config_hides_only_what_needs_it(office, empty_database_url):
+    office.edit_config('region = "london"', 'region = "mumbai"')
+    assert list(having("fail", doctor(office, expect=1))) == ["region"]
+
+    office.env["SETTLEMENT_DATABASE_URL"] = empty_database_url
+    assert list(having("fail", doctor(office, expect=1))) == ["schema"]
+
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        office.env["SETTLEMENT_DATABASE_URL"] = f"postgresql://me:hunter2@{address}/books"
+        checks = doctor(office, expect=1)
+    assert list(having("fail", checks)) == ["database"]
+    assert {"stripe", "mail", "model"} < set(having("ok", checks))
+    assert "hunter2" not in str(checks)
+
+    office.edit_config("region =", "regoin =")
+    assert "did you mean region?" in office.cli("doctor", expect=1).out
+
+
+def test_scoring_asks_once_a_note_and_needs_no_database(office, sandbox):
+    del office.env["SETTLEMENT_DATABASE_URL"]
+    sandbox.script("notes", {"adjustments": [], "unclear": True})
+
+    total = office.cli("score-model --json").json["total"]
+
+    notes = labelled_notes()
+    assert total["notes"] == len(notes) == len(sandbox.records().model_calls)
+    assert total["right"] == sum(bool(note.hold) for note in notes)
+    assert total["wrong"] == 0
+    del office.env["SETTLEMENT_MODEL"]
+    assert "SETTLEMENT_MODEL" in office.cli("score-model", expect=1).err
+
+
+def test_backup_and_restore(office):
+    for command in ("backup books.dump", "restore books.dump --yes"):
+        assert "SETTLEMENT_DATABASE_URL is set" in office.cli(command, expect=1).err
+    del office.env["SETTLEMENT_DATABASE_URL"]
+    try:
+        office.cli("init")
+        office.cli("backup books.dump")
+        office.load("accounts", account_row("later"))
+        assert "--yes" in office.cli("restore books.dump", expect=1).err
+
+        said = office.cli("restore books.dump --yes").out
+
+        assert "settlement reconcile" in said
+        assert next(office.folder.glob(".settlement/replaced-*")).name in said
+        assert "no account" in office.cli("hold later --by lead --reason gone", expect=1).err
+    finally:
+        discard(office.folder)
