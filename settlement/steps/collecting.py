@@ -83,6 +83,14 @@ async def observe(job: Job, bill: Bill, payment: Payment) -> None:
             found = replace(outcome, replayed=True)
             await attempts.resolve(sql, f"{bill.id}/confirm", found, job.claim.worker)
             await _record_try(job, bill, sql, outcome)
+            if payment.status in ("cancelled", "succeeded"):
+                # No cancel follows an ended payment, so one whose reply was lost is settled here.
+                cancel = Outcome(
+                    "succeeded" if payment.status == "cancelled" else "rejected",
+                    payment.id,
+                    replayed=True,
+                )
+                await attempts.resolve(sql, f"{bill.id}/cancel", cancel, job.claim.worker)
 
 
 async def _authorise(job: Job, sql: Sql) -> None:
