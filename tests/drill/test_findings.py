@@ -17,7 +17,9 @@ def test_a_cancel_whose_reply_was_lost_is_settled_by_how_the_payment_ended(
     office.add("acme", payment_method=method)
     office.run(expect=None)
     office.kill_at("cancel", "after_reply", f"cancel acme {MONTH} --reason Mistake")
-    sandbox.advance(timedelta(days=5))
+    for _ in ("the payment clears", "its refund clears"):
+        sandbox.advance(timedelta(days=5))
+        bills = office.run(expect=0)  # Nothing needs a person.
 
-    assert office.run(expect=0)["acme"]["state"] == "cancelled"  # And nothing needs a person.
+    assert bills["acme"]["state"] == "cancelled"
     assert len(sandbox.records().refunds) == refunds
