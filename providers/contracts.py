@@ -14,6 +14,10 @@ from typing import Literal, Protocol
 class ProviderError(Exception):
     """The message names the service and the cause, and holds no secret and no NUL."""
 
+    def __init__(self, message: str, code: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+
 
 class Unavailable(ProviderError):
     """This request was certainly not acted on (no connection, 429, SMTP 4xx). Try later."""
@@ -25,10 +29,6 @@ class Misconfigured(ProviderError):
 
 class Refused(ProviderError):
     """The receiver understood this request and definitely will not carry it out."""
-
-    def __init__(self, message: str, code: str = "") -> None:
-        super().__init__(message)
-        self.code = code
 
 
 class NoAnswer(ProviderError):
@@ -163,6 +163,9 @@ class Throttle(Protocol):
 
 # Mail
 
+RECIPIENT_DEFERRED = "recipient_deferred"
+"""The `Unavailable.code` when the relay works, but won't take mail for this address yet."""
+
 
 class Envelope(Protocol):
     async def send(self, key: str, message: bytes) -> str:
@@ -187,6 +190,9 @@ class Mailer(Protocol):
 
 
 # The model
+
+TURNED_AWAY = "turned_away"
+"""The `Unavailable.code` for a request that was never served, and so cost nothing."""
 
 
 class Model(Protocol):

@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, NoReturn
 import aiohttp
 
 from providers.addresses import WebAddress, is_loopback
-from providers.contracts import Misconfigured, NoAnswer, ProviderError, Refused, Unavailable
+from providers.contracts import (
+    TURNED_AWAY,
+    Misconfigured,
+    NoAnswer,
+    ProviderError,
+    Refused,
+    Unavailable,
+)
 from providers.text import quoted
 
 if TYPE_CHECKING:
@@ -45,6 +52,9 @@ class OpenAIModel:
                 session.get(url, proxy=proxy, allow_redirects=False) as reply,
             ):
                 status = reply.status
+                # A restricted key may be allowed to chat, but not to list models.
+                if status in (401, 403) and b"api.model.read" in await reply.content.read(4096):
+                    return
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
             raise self._unreachable() from None
         except (aiohttp.ClientError, TimeoutError):
@@ -144,7 +154,7 @@ class OpenAIModel:
             return Misconfigured(f"{answered}: it did not accept the key. Check OPENAI_API_KEY.")
         answered += f": {said}." if said else "."
         if status == 429 or status >= 500:
-            return Unavailable(f"{answered} Run again later.")
+            return Unavailable(f"{answered} Run again later.", TURNED_AWAY * (status in (429, 503)))
         if status == 408:
             return NoAnswer(f"{answered} Run again.")
         if status < 400 or status in (402, 404, 405):
@@ -154,7 +164,8 @@ class OpenAIModel:
     def _unreachable(self) -> Unavailable:
         return Unavailable(
             f"Could not connect to the model server at {self._address.url}. "
-            "Check the network and OPENAI_BASE_URL, then run again."
+            "Check the network and OPENAI_BASE_URL, then run again.",
+            TURNED_AWAY,
         )
 
     def _unusable(self, what: str, code: str) -> Refused:

@@ -14,6 +14,7 @@ from email_validator import EmailNotValidError, validate_email
 
 from providers.addresses import is_host, is_loopback
 from providers.contracts import (
+    RECIPIENT_DEFERRED,
     Envelope,
     Misconfigured,
     NoAnswer,
@@ -242,6 +243,10 @@ def _explain(error: Exception, relay: _Relay) -> ProviderError:
         return Misconfigured(
             f"The {relay} did not let us sign in: {said}. "
             "Check the user name and password in SETTLEMENT_SMTP_URL."
+        )
+    if 400 <= code < 500 and code != 421 and isinstance(error, SMTPRecipientRefused):
+        return Unavailable(
+            f"The {relay} put off the account's address: {said}. Check it.", RECIPIENT_DEFERRED
         )
     if code >= 500 and isinstance(error, SMTPRecipientRefused):
         return Refused(

@@ -69,8 +69,8 @@ def main() -> None:
         (TARGET / "database.json").write_text(json.dumps(saved) + "\n")
         (TARGET / "graphs.json").write_text(json.dumps(shapes(), indent=1) + "\n")
         shutil.copy(folder / "settlement.toml", TARGET)
-        for journal in (folder / "sandbox").glob("*.jsonl"):
-            shutil.copy(journal, TARGET)
+        journal = (folder / "sandbox" / "journal.jsonl").read_text()
+        (TARGET / "journal.jsonl").write_text(journal.replace(f"{folder}/sandbox/", ""))
 
 
 if __name__ == "__main__":

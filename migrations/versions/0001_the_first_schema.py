@@ -514,6 +514,7 @@ def upgrade() -> None:
         sa.Column("last_try", sa.Text(), nullable=True),
         sa.Column("failures", sa.Integer(), server_default="0", nullable=False),
         sa.Column("failure", sa.Text(), server_default="", nullable=False),
+        sa.Column("failure_is_ours", sa.Boolean(), server_default="false", nullable=False),
         sa.Column("retryable", sa.Boolean(), server_default="false", nullable=False),
         sa.Column("retry_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column(

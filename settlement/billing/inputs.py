@@ -1,7 +1,7 @@
 """Everything that a bill's amount depends on. A run freezes this before it prices anything."""
 
 import re
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal
 
@@ -81,6 +81,9 @@ class Inputs(Value):
     account: str
     period: str
     timezone: str
+    usage_from: datetime | None = None
+    usage_until: datetime | None = None
+    """The instants between which usage was read."""
     seller: Seller
     customer: Customer
     subscriptions: tuple[Subscription, ...]

@@ -110,6 +110,8 @@ def options(
 def main() -> None:
     try:
         app(prog_name="settlement")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except Exception as error:
         from providers.contracts import ProviderError
         from providers.sandbox import SandboxError

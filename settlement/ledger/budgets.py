@@ -29,6 +29,16 @@ async def spend(sql: Sql, name: str, scope: str, *, cap: int | None, amount: int
     )
 
 
+async def give_back(sql: Sql, name: str, scope: str) -> None:
+    """Only for a call that the receiver certainly turned away unserved."""
+    await sql.run(
+        """UPDATE budgets SET spent = greatest(spent - 1, 0)
+           WHERE name = %(name)s AND scope = %(scope)s""",
+        name=name,
+        scope=scope,
+    )
+
+
 async def spend_step(claim: Claim, node: str, *, cap: int) -> None:
     """Pay for one run of a node. Unlike `recursion_limit`, a resume doesn't hand this back."""
     if await claim.database.write_together(

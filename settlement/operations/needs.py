@@ -79,7 +79,7 @@ _CANCEL = "cancel {bill} --reason WHY"
 _FOR_HOLDS = {
     "note": ("adjust {bill} --by NAME --waive FROM..TO", "dismiss-note {bill} --by NAME"),
     "rejected": (_REDRAFT, _CANCEL),
-    "too_large": (_REDRAFT, _CANCEL),
+    "draft": (_REDRAFT, _CANCEL),
     "account": ("release {account} --by NAME",),
     "budget": ("budgets {period} --reset {account} --by NAME",),
     "stray": ("resolve --all --adopt --by NAME --reason WHY",),

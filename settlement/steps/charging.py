@@ -12,7 +12,7 @@ from settlement.ledger.pauses import Hold, StartOver
 from settlement.ledger.sql import Sql
 from settlement.steps import approving, collecting, strays
 from settlement.steps.job import Job
-from settlement.store import balances, payments
+from settlement.store import balances, documents, payments
 from settlement.store.bills import Bill
 from settlement.store.payments import Collection
 
@@ -43,9 +43,14 @@ async def _commit(job: Job, pinned: Subject, adopted: Payment | None) -> Bill:
             await approving.spend(sql, policy, bill.subject, question)
 
         collection = await _apply_balance(sql, bill)
-        if adopted:
-            collecting.check_is_for(adopted, collection.amount_minor, bill.currency)
-            collection = replace(collection, status="new", intent_id=adopted.id)
+        try:
+            if adopted:
+                collecting.check_is_for(adopted, collection.amount_minor, bill.currency)
+                collection = replace(collection, status="new", intent_id=adopted.id)
+            else:
+                await documents.check_next_invoice_number(sql, bill)
+        except (Hold, documents.CannotIssue) as problem:
+            raise Hold("draft", str(problem)) from None
         await payments.commit(sql, bill.id, collection)
         if collection.status == "new":
             await _spend_ceiling(sql, job, bill, collection.amount_minor)
@@ -71,7 +76,7 @@ async def _apply_balance(sql: Sql, bill: Bill) -> Collection:
 
     if due_minor > MAXIMUM_CHARGE_MINOR:
         raise Hold(
-            "too_large",
+            "draft",
             f"{spoken(due_minor, bill.currency)} is more than one payment can be "
             f"({spoken(MAXIMUM_CHARGE_MINOR, bill.currency)}). Check the usage and the prices.",
         )

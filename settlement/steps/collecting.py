@@ -22,6 +22,9 @@ from settlement.store import balances, payments
 from settlement.store.bills import Bill
 from settlement.store.payments import Collection
 
+_DECLINED = "declined: "
+"""Marks the bank's answer, as against the provider's refusal of our request."""
+
 
 async def collect(job: Job, bill: Bill) -> None:
     """Make the try that is due, if one is. A decline is an outcome, not an error."""
@@ -218,7 +221,8 @@ def _outcome_of_try(payment: Payment, bill: Bill, collection: Collection) -> Out
         return answer("rejected", code="cancelled", detail="The payment was cancelled.")
     is_new = not collection.failures or collection.status == "processing"
     if (why := payment.decline) and (is_new or payment.last_try not in (None, collection.last_try)):
-        return answer("rejected", code=why.code, detail=why.message, retryable=why.retryable)
+        code = f"{_DECLINED}{why.code}"
+        return answer("rejected", code=code, detail=why.message, retryable=why.retryable)
     return None
 
 
@@ -233,6 +237,8 @@ async def _record_try(job: Job, bill: Bill, sql: Sql, outcome: Outcome) -> None:
         # The minimum applies in the seller's settlement currency, so only the provider knows it.
         await payments.advance(sql, bill.id, "carried")
         await carry(sql, bill, bill.collection.amount_minor)
+    elif outcome.status == "rejected" and not outcome.code.startswith(_DECLINED):
+        await payments.decline(sql, bill.id, outcome.detail, ours=True)
     elif outcome.status == "rejected":
         retry_days = job.settings.payments.retry_days if outcome.retryable else ()
         await payments.decline(

@@ -78,7 +78,7 @@ async def book(
     about = {"bill_id": bill.id, "document_cause": bill.id}
     if state == "paid":
         await outbox.buffer(sql, bill.id, "receipt", status=mail, **about)
-    elif collection.status == "declined" and not bill.closing:
+    elif collection.status == "declined" and not (bill.closing or collection.failure_is_ours):
         # A notice can't be taken back either, so it is the last node of a thread of its own.
         notice = f"{bill.id}/failure-{collection.failures}"
         await leases.enqueue(sql, "notice", notice)
@@ -105,6 +105,8 @@ def _standing(bill: Bill, collection: Collection) -> tuple[State, str]:
             return "written_off", ""
         case "cancelled":
             return "unpaid", "The payment was cancelled at Stripe, so it can't be tried again."
+        case _ if collection.failure_is_ours:
+            return "unpaid", f"{collection.failure} Put that right, then use `settlement retry`."
         case _:
             return "unpaid", collection.failure
 

@@ -1,14 +1,15 @@
 """Hand a buffered message to the mail server at most once."""
 
 import asyncio
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from providers.contracts import Envelope, NoAnswer, Refused
+from providers.contracts import RECIPIENT_DEFERRED, Envelope, NoAnswer, Refused, Unavailable
 from settlement.documents.mail import compose
 from settlement.errors import SettlementError
 from settlement.ledger.attempts import Outcome
 from settlement.ledger.effects import Effect
-from settlement.ledger.pauses import Hold
+from settlement.ledger.pauses import Hold, Wait
 from settlement.ledger.sql import Sql
 from settlement.steps.calls import call
 from settlement.steps.job import Job
@@ -16,6 +17,8 @@ from settlement.store import outbox
 from settlement.store.outbox import Message
 
 IN_DOUBT = "It was being handed to the mail server, and no reply was recorded."
+_QUICK_RETRIES = 2
+_GIVE_UP_AFTER = timedelta(days=1)
 
 
 class _Withdrawn(Exception):
@@ -41,6 +44,13 @@ async def deliver(job: Job, kind: outbox.Kind) -> None:
         async with mailer.envelope(message.document.seller.email, message.recipient) as envelope:
             await call(job, _effect(job, message, envelope, content))
     except Refused as error:
+        await _leave(job, message, "unknown" if in_doubt else "failed", str(error))
+    except Unavailable as error:
+        if error.code != RECIPIENT_DEFERRED or job.claim.retries < _QUICK_RETRIES:
+            raise
+        # This is one address, not an outage. A mistyped domain is put off for ever.
+        if datetime.now(UTC) - message.created_at < _GIVE_UP_AFTER:
+            raise Wait(str(error), seconds=job.poll_seconds) from None
         await _leave(job, message, "unknown" if in_doubt else "failed", str(error))
     except NoAnswer as error:
         if mailer.key_lifetime:

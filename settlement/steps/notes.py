@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from providers.contracts import Misconfigured, Model, NoAnswer, Refused
+from providers.contracts import TURNED_AWAY, Misconfigured, Model, NoAnswer, Refused, Unavailable
 from settlement.ledger import budgets
 from settlement.ledger.budgets import BudgetSpent
 from settlement.ledger.killpoints import reach
@@ -35,18 +35,26 @@ async def ask(job: Job, period: str, question: Callable[[Model], Awaitable[Answe
     """Pay for one call, then make it. A call that fails, or is killed, has still been paid for."""
     model = _permitted_model(job)
     caps = job.settings.budgets
+    bounds = (
+        ("model_calls_per_bill", job.id, caps.model_calls_per_bill),
+        ("model_calls_per_month", period, caps.model_calls_per_month),
+    )
     try:
         await model.check()  # An outage is waited out here, where it costs nothing.
         reach(job.id, "model", "before_intent")
         async with job.claim.transaction() as sql:
-            for name, scope, cap in (
-                ("model_calls_per_bill", job.id, caps.model_calls_per_bill),
-                ("model_calls_per_month", period, caps.model_calls_per_month),
-            ):
+            for name, scope, cap in bounds:
                 if not await budgets.spend(sql, name, scope, cap=cap):
                     raise BudgetSpent(name, cap)
         reach(job.id, "model", "after_intent", "reply_held")
-        answer = await question(model)
+        try:
+            answer = await question(model)
+        except Unavailable as error:
+            if error.code == TURNED_AWAY:
+                async with job.claim.transaction() as sql:
+                    for name, scope, _ in bounds:
+                        await budgets.give_back(sql, name, scope)
+            raise
     except (Misconfigured, NoAnswer, Refused) as error:
         raise Hold("note", str(error)) from None
     reach(job.id, "model", "after_reply")

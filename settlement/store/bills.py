@@ -106,7 +106,7 @@ _SELECT = """
         EXISTS (SELECT FROM balance_entries WHERE account = a.id) AS entries,
         (SELECT to_json(p) FROM (
             SELECT amount_minor, balance_minor, status, customer, method, mandate, intent_id,
-                   last_try, failures, failure, retryable,
+                   last_try, failures, failure, failure_is_ours, retryable,
                    extract(epoch FROM retry_at - now()) AS retry_in_seconds
             FROM payments WHERE bill_id = b.id) p) AS collection
     FROM bills b JOIN accounts a ON a.id = b.account"""

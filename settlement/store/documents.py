@@ -13,6 +13,11 @@ from settlement.store import bills
 
 COLUMNS = "number, body::text"
 
+_NUMBER = "%(before)s || repeat('0', %(width)s - length(n::text)) || n || %(after)s"
+# Only a seller's first series continues from elsewhere. A new year's starts at 1.
+_FIRST = """CASE WHEN EXISTS (SELECT FROM series WHERE seller = %(seller)s AND kind = %(kind)s)
+    THEN 1 ELSE %(first)s::bigint END"""
+
 
 class CannotIssue(Exception):
     """There is no legal number for this document, and trying again won't find one."""
@@ -42,20 +47,16 @@ async def issue(
     """
     series = numbering.series(document.seller, document.kind, document.issued_on)
     if not await sql.run(
-        """WITH counted AS (
+        f"""WITH counted AS (
                INSERT INTO series AS s (seller, kind, name, last)
-               SELECT %(seller)s, %(kind)s, %(series)s, coalesce(%(sequence)s::bigint,
-                   CASE WHEN EXISTS (SELECT FROM series
-                                     WHERE seller = %(seller)s AND kind = %(kind)s)
-                        THEN 1 ELSE %(first)s::bigint END)
+               SELECT %(seller)s, %(kind)s, %(series)s, coalesce(%(sequence)s::bigint, {_FIRST})
                ON CONFLICT (seller, kind, name) DO UPDATE
                    SET last = greatest(s.last, coalesce(%(sequence)s::bigint, s.last + 1))
                RETURNING coalesce(%(sequence)s::bigint, last) AS n
            )
            INSERT INTO documents (number, kind, cause, bill_id, seller, series, sequence,
                                   issued_on, total_minor, body)
-           SELECT %(before)s || repeat('0', %(width)s - length(n::text)) || n || %(after)s,
-                  %(kind)s, %(cause)s, %(bill_id)s, %(seller)s, %(series)s, n,
+           SELECT {_NUMBER}, %(kind)s, %(cause)s, %(bill_id)s, %(seller)s, %(series)s, n,
                   %(issued_on)s, %(total)s, %(body)s
            FROM counted WHERE n <= %(most)s::bigint
            ON CONFLICT (number) DO NOTHING""",
@@ -71,10 +72,34 @@ async def issue(
         body=document.model_dump_json(exclude_defaults=True),
         **vars(series),
     ):
-        raise CannotIssue(
-            f"The series {series_name(series)} is full, or its next number is already in use. "
-            f"Give [sellers.{seller}] another invoice_prefix or {document.kind}_pattern."
-        )
+        raise _no_number(seller, document.kind, series)
+
+
+async def check_next_invoice_number(sql: Sql, bill: bills.Bill) -> None:
+    """Before a charge, so that a slip in the config doesn't charge and refund every customer."""
+    seller = bill.inputs.seller
+    series = numbering.series(seller, "invoice", day_of_issue(bill, seller))
+    if await sql.run(
+        f"""SELECT FROM (SELECT coalesce(
+                (SELECT last + 1 FROM series
+                 WHERE seller = %(seller)s AND kind = %(kind)s AND name = %(series)s),
+                {_FIRST}) AS n OFFSET 0) next
+            WHERE n > %(most)s::bigint
+               OR EXISTS (SELECT FROM documents WHERE number = {_NUMBER})""",
+        seller=bill.seller,
+        kind="invoice",
+        series=series_name(series),
+        first=seller.first_invoice_number,
+        **vars(series),
+    ):
+        raise _no_number(bill.seller, "invoice", series)
+
+
+def _no_number(seller: str, kind: str, series: numbering.Series) -> CannotIssue:
+    return CannotIssue(
+        f"The series {series_name(series)} is full, or its next number is already in use. "
+        f"Give [sellers.{seller}] another invoice_prefix or {kind}_pattern."
+    )
 
 
 def series_name(series: numbering.Series) -> str:

@@ -23,6 +23,7 @@ class Collection:
     last_try: str | None = None
     failures: int = 0
     failure: str = ""
+    failure_is_ours: bool = False
     retryable: bool = False
     retry_in_seconds: float | None = None
 
@@ -83,17 +84,22 @@ async def decline(
     *,
     last_try: str | None = None,
     retry_days: Sequence[float] = (),
+    ours: bool = False,
 ) -> None:
-    """Count a failure, once. With no `retry_days`, the same method is never tried again."""
+    """Count a failure, once. With no `retry_days`, the same method is never tried again.
+
+    A failure that is `ours`, not the card's, is tried again when a person asks.
+    """
     await sql.run(
         """UPDATE payments SET status = 'declined', failures = failures + 1, failure = %(why)s,
                last_try = coalesce(%(last_try)s, last_try), retryable = %(retryable)s,
                retry_at = now() + (%(days)s::float8[])[failures + 1] * interval '1 day',
-               changed_at = now()
+               failure_is_ours = %(ours)s, changed_at = now()
            WHERE bill_id = %(id)s AND status IN ('new', 'processing')""",
         id=bill_id,
         why=why,
         last_try=last_try,
-        retryable=bool(retry_days),
+        retryable=ours or bool(retry_days),
+        ours=ours,
         days=[float(days) for days in retry_days],
     )

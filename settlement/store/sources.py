@@ -17,29 +17,39 @@ _BATCH = 1000
 # `a.id` is the account, `zone` its zone. To bill from your own table, see docs/customising.md.
 _DAILY_USAGE = """(
     SELECT coalesce(json_agg(days ORDER BY meter, day), '[]') FROM (
-        SELECT meter, (at AT TIME ZONE zone)::date AS day, sum(quantity)::text AS sum,
-               count(*) AS count, max(quantity)::text AS max,
+        SELECT meter,
+               least(greatest((at AT TIME ZONE zone)::date, %(first_day)s), %(last_day)s) AS day,
+               sum(quantity)::text AS sum, count(*) AS count, max(quantity)::text AS max,
                (array_agg(quantity ORDER BY at DESC, quantity DESC))[1]::text AS latest
         FROM usage
-        WHERE account = a.id AND at >= %(first_day)s::timestamp AT TIME ZONE zone
-          AND at < (%(last_day)s::date + 1)::timestamp AT TIME ZONE zone
+        WHERE account = a.id AND at >= usage_from AND at < usage_until
         GROUP BY 1, 2
     ) days
 )"""
 
+# A month meets its pinned neighbours exactly, so a change of zone neither repeats nor drops usage.
 _WITH_ZONE = """accounts a,
-    LATERAL (SELECT coalesce(a.timezone, %(zones)s::jsonb ->> a.seller, 'UTC') AS zone) z"""
+    LATERAL (SELECT coalesce(a.timezone, %(zones)s::jsonb ->> a.seller, 'UTC') AS zone) z,
+    LATERAL (SELECT
+        coalesce((SELECT (inputs ->> 'usage_until')::timestamptz FROM bills
+                  WHERE account = a.id AND period = %(previous)s AND unwinding IS NULL),
+                 %(first_day)s::timestamp AT TIME ZONE zone) AS usage_from,
+        coalesce((SELECT (inputs ->> 'usage_from')::timestamptz FROM bills
+                  WHERE account = a.id AND period = %(next)s AND unwinding IS NULL),
+                 (%(last_day)s::date + 1)::timestamp AT TIME ZONE zone) AS usage_until
+        OFFSET 0) month"""
 
-# A day's margin on each side covers every zone. A false alarm only costs a second look.
+# A day's margin on each side covers every zone. A false alarm only costs a second look. A month
+# drafted again may have left part of its usage to a later bill, which can be cancelled in turn.
 _MONTHS_WITH_LATE_USAGE = """
     SELECT b.period FROM bills b
     WHERE b.account = a.id AND b.period < %(period)s AND b.unwinding IS NULL
       AND b.total_minor IS NOT NULL
-      AND EXISTS (
+      AND (b.revision > 1 OR b.edition > 0 OR EXISTS (
           SELECT FROM usage_changes c
           WHERE c.account = a.id AND c.import_id > b.last_import
             AND c.last_at >= (b.period || '-01')::date - 1
-            AND c.first_at < (b.period || '-01')::date + interval '1 month 1 day')"""
+            AND c.first_at < (b.period || '-01')::date + interval '1 month 1 day'))"""
 
 
 @dataclass(frozen=True)
@@ -66,6 +76,8 @@ class Gathered:
 def _month(settings: Settings, period: Period) -> dict[str, object]:
     return {
         "period": str(period),
+        "previous": str(period.previous),
+        "next": str(period.next),
         "first_day": period.first_day,
         "last_day": period.last_day,
         "zones": Jsonb({name: seller.timezone for name, seller in settings.sellers.items()}),
@@ -79,7 +91,7 @@ async def candidates(
     after = ""
     while rows := await sql.all(
         f"""SELECT * FROM (
-                SELECT a.id, a.seller, zone,
+                SELECT a.id, a.seller, zone, usage_from, usage_until,
                     EXISTS (SELECT FROM bills WHERE account = a.id AND period = %(period)s)
                         AS billed,
                     EXISTS (
@@ -112,7 +124,7 @@ async def gather(
     # Postgres would plan `= ANY` afresh for every bill.
     chosen = "(%(accounts)s::text[])[1]" if len(accounts) == 1 else "ANY(%(accounts)s)"
     rows = await sql.all(
-        f"""SELECT a.id, a.seller, zone,
+        f"""SELECT a.id, a.seller, zone, usage_from, usage_until,
                 json_build_object('name', name, 'email', email, 'address', address,
                     'country', country, 'state', state, 'tax_id', tax_id) AS customer,
                 (SELECT coalesce(json_agg(json_build_object('plan', plan, 'start', first_day,
@@ -146,6 +158,8 @@ def _gathered(row: Row, settings: Settings, period: Period) -> Gathered | Unbill
         account=row.id,
         period=str(period),
         timezone=row.zone,
+        usage_from=row.usage_from,
+        usage_until=row.usage_until,
         seller=settings.sellers[row.seller],
         customer=row.customer,
         subscriptions=row.subscriptions,
@@ -160,7 +174,11 @@ def _gathered(row: Row, settings: Settings, period: Period) -> Gathered | Unbill
 async def usage_now(sql: Sql, pinned: Inputs) -> tuple[DailyUsage, ...]:
     """What is known today of the usage in a month that has been billed."""
     row = await sql.one(
-        f"SELECT {_DAILY_USAGE} AS usage FROM (SELECT %(account)s AS id, %(zone)s AS zone) a",
+        f"""SELECT {_DAILY_USAGE} AS usage
+            FROM (VALUES (%(account)s, %(zone)s, %(since)s::timestamptz, %(until)s::timestamptz))
+                 a(id, zone, usage_from, usage_until)""",
+        since=pinned.usage_from,
+        until=pinned.usage_until,
         account=pinned.account,
         zone=pinned.timezone,
         first_day=pinned.month.first_day,

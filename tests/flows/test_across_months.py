@@ -87,3 +87,37 @@ def test_preview_flags_swings_silence_and_unpriced_usage(office):
     assert "flat: Unpriced usage" in shown
     assert "gone: The account has no subscription" in shown
     assert "no subscription isn't billed (1 account)" in office.cli("run 2026-04").err
+
+
+def test_late_usage_survives_billing_both_months_again(office):
+    office.add("acme", plan="metered")
+    office.use("acme", 100)
+    office.run()
+    office.use("acme", 500)
+    office.run("2026-04")
+    for month in (MONTH, "2026-04"):
+        office.cli(f"cancel acme {month} --reason Wrong")
+        office.cli(f"rebill acme {month}")
+        office.run(month)
+    assert office.sql("SELECT sum(total_minor) FROM bills WHERE state = 'paid'") == [(7200,)]
+
+
+def test_a_change_of_time_zone_neither_repeats_nor_drops_usage(office):
+    office.add("east", plan="metered")
+    office.add("west", plan="metered", timezone="Asia/Kolkata")
+    for account in ("east", "west"):
+        office.use(account, 100, at="2026-03-31T20:00:00Z")
+    office.run()
+    office.add("east", plan="metered", timezone="Asia/Kolkata")
+    office.add("west", plan="metered", timezone="Europe/London")
+    office.run("2026-04")
+    assert office.paid() == [("east", 1200), ("west", 1200)]
+
+
+def test_a_series_that_would_repeat_a_number_holds_bills_before_any_charge(office):
+    office.add("acme")
+    office.run()
+    office.edit_config("[sellers.uk]", "[sellers.renamed]")
+    office.add("acme", seller="renamed")
+    assert "already in use" in office.run("2026-04", expect=3)["acme"]["reason"]
+    assert office.paid() == [("acme", BASIC_MINOR)]

@@ -108,3 +108,11 @@ def test_racing_workers_cannot_overshoot_the_ceiling(office):
         assert run.wait().code == 3
     assert len(office.paid()) == 10
     assert office.sql("SELECT spent FROM budgets") == [(10 * BASIC_MINOR,)]
+
+
+def test_calls_that_the_model_turns_away_cost_nothing(office, sandbox):
+    office.configure(budgets={"model_calls_per_bill": 1})
+    office.add("acme")
+    office.note("acme", "Asked for 15% off on joining. We said no.")
+    sandbox.fault("model", "rate_limit", 2)
+    assert office.run()["acme"]["state"] == "paid"

@@ -205,8 +205,12 @@ def test_refunds_that_fail_after_the_cancellation_can_be_sent_again(office, sand
 def test_an_invoice_that_cannot_be_issued_unwinds_the_charge(office):
     full = 'invoice_prefix = "UK"\nfirst_invoice_number = 999999999999999999'
     office.edit_config('invoice_prefix = "UK"', full)
-    office.configure(worker={"concurrency": 1})
-    office.add("first", "second")
+    office.add("second")
+    office.kill_at("create", "after_outcome")
+    office.cli("hold second --reason 'So that another bill takes the last number'")
+    office.add("first")
+    office.run(expect=3)
+    office.cli("release second")
     office.kill_at("refund_rest", "after_reply")
     pass_time(office, days=2)
 

@@ -100,6 +100,7 @@ payments = Table(
     Column("last_try", Text),
     counter("failures"),
     words("failure"),
+    flag("failure_is_ours"),  # Our request was refused, so the customer isn't told.
     flag("retryable"),
     instant("retry_at"),
     stamp("changed_at"),
