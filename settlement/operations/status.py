@@ -63,11 +63,13 @@ async def standings(
     """Each account's latest bill, in order of account. `after` names the last one seen."""
     # Spelt out, since no index can answer a comparison with `_STATE`.
     in_state = "t.hold IS NOT NULL" if state == "held" else "b.state = %(state)s AND t.hold IS NULL"
+    candidates = await _few_candidates(sql, search) if search else None
     filters = [
         condition
         for given, condition in (
             (state, in_state),
             (account, "b.account = %(account)s"),
+            (candidates is not None, "b.account = ANY(%(candidates)s)"),
             (
                 search,
                 "strpos(lower(concat_ws(' ', a.id, a.name, d.number)), lower(%(search)s)) > 0",
@@ -92,10 +94,30 @@ async def standings(
         state=state,
         account=account,
         search=search,
+        candidates=candidates,
         after=after,
         limit=limit,
     )
     return list(map(Standing._make, rows))
+
+
+async def _few_candidates(sql: Sql, search: str, most: int = 1000) -> list[str] | None:
+    """The accounts that could match, or None if so many do that a page fills quickly anyway.
+
+    Names and numbers are much less to read than a month of bills.
+    """
+    rows = await sql.all(
+        """SELECT id FROM accounts WHERE strpos(lower(id || ' ' || name), lower(%(search)s)) > 0
+           UNION ALL
+           SELECT account FROM documents d JOIN bills b ON b.id = d.bill_id
+           WHERE number = ANY(ARRAY(
+               SELECT number FROM documents WHERE strpos(lower(number), lower(%(search)s)) > 0
+               LIMIT %(most)s))
+           LIMIT %(most)s""",
+        search=search,
+        most=most,
+    )
+    return [row.id for row in rows] if len(rows) < most else None
 
 
 async def counts(sql: Sql, period: str) -> dict[str, int]:
