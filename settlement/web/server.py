@@ -57,9 +57,12 @@ async def serving(
 
 def _listen(port: int) -> socket.socket:
     try:
-        return socket.create_server(("127.0.0.1", port))
+        listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise SettlementError(
             f"Can't listen on port {port}: {os.strerror(error.errno or 0)}. Choose another with "
             "--port, or leave that out to take any free one."
         ) from None
+    # asyncio sets this only on sockets of its own making. Without it, each page waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
