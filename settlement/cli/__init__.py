@@ -38,8 +38,9 @@ app = typer.Typer(
 
 # In the order that --help lists them.
 _COMMANDS = (
-    *teaching.COMMANDS,
+    teaching.demo,
     setting_up.init,
+    upkeep.doctor,
     importing.import_file,
     reporting.preview,
     running.run,
@@ -63,11 +64,17 @@ _COMMANDS = (
     accounts.release,
     resolving.reconcile,
     resolving.resolve,
-    *bookkeeping.COMMANDS,
-    *dashboard.COMMANDS,
+    bookkeeping.audit,
+    bookkeeping.export,
+    bookkeeping.debt,
+    bookkeeping.budgets,
+    dashboard.dashboard,
     running.worker,
-    *upkeep.COMMANDS,
-    *drilling.COMMANDS,
+    upkeep.prune,
+    upkeep.backup,
+    upkeep.restore,
+    upkeep.score_model,
+    drilling.drill,
     setting_up.sandbox,
 )
 for command in _COMMANDS:

@@ -159,7 +159,10 @@ def adjust(
     if not found:
         raise typer.BadParameter("give an adjustment, or use `settlement dismiss-note`")
     signature = sign(by, reason)
-    with_database(config, lambda _, db: redrafting.adjust(db, account, month, found, signature))
+    with_database(
+        config,
+        lambda place, db: redrafting.adjust(db, place.settings, account, month, found, signature),
+    )
     say(f"Recorded: {'; '.join(map(redrafting.describe, found))}. {_NEXT}")
 
 
@@ -179,7 +182,10 @@ def dismiss_note(
 
     signature = sign(by, reason)
     with_database(
-        config, lambda _, db: redrafting.adjust(db, account, month, (), signature, draft=draft)
+        config,
+        lambda place, db: redrafting.adjust(
+            db, place.settings, account, month, (), signature, draft=draft
+        ),
     )
     say(f"{account} will be billed for {month} with no adjustment from its notes. {_NEXT}")
 

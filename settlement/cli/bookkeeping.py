@@ -185,6 +185,3 @@ def budgets(
         say(f"Reset. {count(woken, 'task')} will go on with: settlement run {month}")
     else:
         say("Reset. Nothing was waiting for it.")
-
-
-COMMANDS = (audit, export, debt, budgets)

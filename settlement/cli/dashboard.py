@@ -59,6 +59,3 @@ async def _serve(workspace: "Workspace", port: int, access: "Access") -> None:
         print(address, flush=True)
         console(stderr=True).print("Open that address. To stop, press Ctrl-C.", style="dim")
         await stop.wait()
-
-
-COMMANDS = (dashboard,)

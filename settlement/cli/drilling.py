@@ -227,6 +227,3 @@ def _chaos(on: "Stage", kills: int, seed: int, *, as_json: bool) -> bool:
     else:
         say("Every promise held for every account, by the sandbox's records.", "green")
     return not problems
-
-
-COMMANDS = (drill,)

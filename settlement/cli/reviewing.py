@@ -61,7 +61,13 @@ def _act(config: Path | None, approval: Approval, choice: str, by: str, why: str
         signature = sign(by, why)
         if choice == "w":
             await redrafting.adjust(
-                database, target.account, target.period, (), signature, draft=draft
+                database,
+                workspace.settings,
+                target.account,
+                target.period,
+                (),
+                signature,
+                draft=draft,
             )
         elif choice == "a":
             await approvals.decide(

@@ -105,6 +105,3 @@ def _hand_out(folder: Path) -> None:
         f"settlement run {practice.MONTH}",
     ):
         say(f"  {line}", "cyan")
-
-
-COMMANDS = (demo,)

@@ -161,6 +161,3 @@ def score_model(as_json: JsonOption = False, config: ConfigOption = None) -> Non
 
     score = asyncio.run(run())
     (score_report.print_as_json if as_json else score_report.print_as_text)(score)
-
-
-COMMANDS = (doctor, prune, backup, restore, score_model)

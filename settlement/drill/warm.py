@@ -6,9 +6,11 @@ from importlib import import_module
 
 from babel import Locale
 
-import settlement.cli
 import settlement.drill.chaos
 import settlement.drill.controls  # noqa: F401
+
+# A fork loads the main script again, whichever that is. Usually it is this.
+import_module("settlement.cli")
 
 # What the model's client loads at its first call. A name that has moved only costs time.
 for name in ("langchain_openai", "openai.resources.chat", "httpcore2", "anyio._backends._asyncio"):

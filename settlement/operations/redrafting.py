@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from settlement.billing.inputs import Adjustment
 from settlement.billing.readings import Reading, check_adjustments
+from settlement.billing.pricing import price
+from settlement.config import Settings
 from settlement.errors import SettlementError
 from settlement.ledger.sql import Database
 from settlement.operations.approvals import Target, check_draft
@@ -13,6 +15,7 @@ from settlement.store import bills
 
 async def adjust(
     database: Database,
+    settings: Settings,
     account: str,
     period: str,
     adjustments: Sequence[Adjustment],
@@ -31,6 +34,11 @@ async def adjust(
         if not adjustments and not bill.inputs.notes and not bill.adjustments:
             raise SettlementError(f"The bill for {account} in {period} has no note to dismiss.")
         check_adjustments(bill.inputs, adjustments)
+        # Nobody reviews a person's adjustment, so making one takes an approver's authority.
+        before, after = price(bill.inputs), price(bill.inputs, adjustments)
+        change_minor = abs(after.total_minor - before.total_minor)
+        if objection := settings.approval.objection(signature.by, change_minor, after.currency):
+            raise SettlementError(f"{objection} Ask another approver.")
         reading = Reading(adjustments=tuple(adjustments), by=signature.by)
         await bills.reopen(sql, bill, reading=reading, keep_inputs=True)
         what = "; ".join(map(describe, adjustments))

@@ -53,8 +53,9 @@ async def _carry_out(
         case "reject":
             return f"Rejected {await _rule(site, target, 'rejected', signature, seen)}."
         case "reject_reading":
+            settings = site.workspace_now().settings
             await redrafting.adjust(
-                site.database, target.account, target.period, (), signature, draft=seen
+                site.database, settings, target.account, target.period, (), signature, draft=seen
             )
             return f"Rejected the reading. The {target} goes ahead without it. {_NEXT}"
         case chosen:
@@ -87,13 +88,12 @@ async def _unchanged_need(site: Site, target: Target, need_id: str, seen: str) -
 async def _resolve(
     site: Site, need: Need, chosen: str | None, signature: Signature, invoice: str
 ) -> None:
-    database = site.database
+    database, settings = site.database, site.workspace_now().settings
     if (chosen, need.cause) == ("dismiss_note", "note"):
-        await redrafting.adjust(database, need.account, need.period, (), signature)
+        await redrafting.adjust(database, settings, need.account, need.period, (), signature)
     elif (chosen, need.cause) == ("revoke", "rejected"):
         await approvals.revoke(database, Target(need.account, need.period), signature)
     elif action := next((each for each in need.actions if each == chosen), None):
-        settings = site.workspace_now().settings
         await resolving.resolve(
             database, settings, need, action, signature, invoice=invoice or None
         )
