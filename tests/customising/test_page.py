@@ -53,9 +53,8 @@ def test_a_fork_that_follows_every_recipe_works(tmp_path):
         fork / "settlement/agent/state.py", r"(?<=FLOW_VERSION = )\d+", lambda n: f"{int(n[0]) + 1}"
     )
 
-    report = python(
-        fork, "-m", "pytest", "tests/providers/test_bank.py", "tests/customising/in_the_fork.py"
-    )
+    tests = ["tests/providers/test_bank.py", "tests/customising/in_the_fork.py"]
+    report = python(fork, "-m", "pytest", "-n0", *tests)  # The toy bank serves one process.
     assert "skipped" not in report
 
 
