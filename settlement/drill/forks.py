@@ -9,6 +9,7 @@ import inspect
 import multiprocessing
 import os
 import signal
+import tempfile
 import threading
 import traceback
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from multiprocessing import forkserver
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from settlement.errors import SettlementError
 
@@ -30,7 +32,10 @@ _running: set["Fork"] = set()
 def warm_up() -> None:
     """Begin the imports in the background. The first fork waits for them."""
     forkserver.set_forkserver_preload(["settlement.drill.warm"])
-    forkserver.ensure_running()
+    # Its socket goes in the temporary folder, and a socket's whole path must fit in 104 bytes.
+    folder = tempfile.gettempdir()
+    with patch.object(tempfile, "tempdir", folder if len(os.fsencode(folder)) < 64 else "/tmp"):
+        forkserver.ensure_running()
 
 
 def forget_the_outside() -> dict[str, str]:

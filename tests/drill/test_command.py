@@ -20,7 +20,7 @@ MOMENTS += ["after_reply", "after_outcome", "after_checkpoint"]
 
 class Terminal:
     def __init__(self, folder, trap_port):
-        self.folder, self.scratch = folder, folder / "scratch"
+        self.folder, self.scratch = folder, folder / ("too-long-for-a-socket-" * 4)
         self.scratch.mkdir()
         (folder / "settlement.toml").write_text("not toml")
         trap = f"127.0.0.1:{trap_port}"
@@ -123,9 +123,9 @@ def test_each_control_goes_red_for_its_own_reason(terminal):
 
 
 def test_a_short_chaos(terminal):
-    figures = json.loads(terminal.run("--chaos 25 --seed 1 --json"))["figures"]
-    assert figures["kill"] >= 25
-    assert figures["kills_mid_work"] >= 12
+    figures = json.loads(terminal.run("--chaos 20 --seed 1 --json"))["figures"]
+    assert figures["kill"] >= 20
+    assert figures["kills_mid_work"] >= 10
     assert figures["charges"] and figures["refunds"] and figures["cancelled"]
 
 

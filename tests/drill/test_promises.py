@@ -19,11 +19,11 @@ TICKET = "refund/refunded-1"
 
 @pytest.fixture(scope="module")
 def clean(postgres, sandbox_process, tmp_path_factory):
-    with psycopg.connect(postgres.url, autocommit=True) as admin:
-        admin.execute("CREATE DATABASE judged TEMPLATE migrated")
     folder = tmp_path_factory.mktemp("judged")
+    with psycopg.connect(postgres.url, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {folder.name} TEMPLATE migrated")
     (folder / "settlement.toml").write_text(cases.config().replace('"drill"', '"london"'))
-    environment = sandbox_process.env | {"SETTLEMENT_DATABASE_URL": url_of(postgres, "judged")}
+    environment = sandbox_process.env | {"SETTLEMENT_DATABASE_URL": url_of(postgres, folder.name)}
     workspace = Workspace.load(folder, environment)
     asyncio.run(cases.sign_up(workspace, sandbox_process, CASES))
     asyncio.run(clerk.see_through(workspace, CASES))
