@@ -39,8 +39,13 @@ def _contend(name: str, month: Month, parent: Connection) -> None:
     import langsmith
 
     langsmith.configure(enabled=False)
-    work = run_settlement(month) if name == "Settlement" else baselines.run(name, month.environment)
-    parent.send(asyncio.new_event_loop().run_until_complete(work))
+    if name == "Settlement":
+        from settlement.operations import working
+
+        parent.send(working.run(run_settlement(month)))
+    else:
+        loop = asyncio.new_event_loop()
+        parent.send(loop.run_until_complete(baselines.run(name, month.environment)))
     os._exit(0)  # DBOS leaves threads behind.
 
 
@@ -75,10 +80,9 @@ def compare(bench: Bench, accounts: int, rounds: int) -> None:
             results[name].append(measure(bench, name, accounts))
     stock = statistics.median(rate for rate, _, _ in results["Stock LangGraph"])
     print(f"{accounts:,} accounts, {baselines.AT_ONCE} at once; median of {rounds} rounds")
-    print(f"{'':30}{'bills/s':>8}{'range':>12}{'x stock':>9}{'kB a bill':>11}{'provider CPU':>14}")
+    print(f"{'':31}bills/s       range  x stock  kB a bill  provider CPU")
     for name, measured in results.items():
         rates, sizes, shares = zip(*measured, strict=True)
         rate, spread = statistics.median(rates), f"{min(rates):.0f}-{max(rates):.0f}"
-        print(
-            f"{name:30}{rate:8.1f}{spread:>12}{rate / stock:9.2f}{sizes[0]:11.1f}{max(shares):14.0%}"
-        )
+        ratio, share = rate / stock, max(shares)
+        print(f"{name:30}{rate:8.1f}{spread:>12}{ratio:9.2f}{sizes[0]:11.1f}{share:14.0%}")

@@ -60,7 +60,7 @@ def drill(
 ) -> None:
     """Kill real processes as they bill, and check every promise.
 
-    It uses a throwaway database and sandbox, and never your workspace, keys or environment.
+    It uses a throwaway database and sandbox, and never your workspace or keys.
 
     Example: settlement drill --at confirm.reply_held
     """

@@ -15,7 +15,7 @@ import typer
 from settlement.cli.common import is_interactive, load_workspace
 from settlement.cli.output import count
 from settlement.errors import SettlementError
-from settlement.operations import status
+from settlement.operations import status, working
 from settlement.operations.working import Shift, start_shift
 
 log = getLogger(__name__)
@@ -80,7 +80,7 @@ def with_crew(
             finally:
                 await crew.go_home()
 
-    return asyncio.run(run())
+    return working.run(run())
 
 
 def _confirm_live(doing: str) -> None:

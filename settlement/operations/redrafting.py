@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from settlement.billing.inputs import Adjustment
-from settlement.billing.readings import Reading, check_adjustments
 from settlement.billing.pricing import price
+from settlement.billing.readings import Reading, check_adjustments
 from settlement.config import Settings
 from settlement.errors import SettlementError
 from settlement.ledger.sql import Database

@@ -1,12 +1,15 @@
 """Put a worker together, and have it bill a month."""
 
 import asyncio
+import gc
+import sys
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from logging import getLogger
+from typing import TypeVar
 
 from providers.contracts import ProviderError
 from settlement import telemetry, wiring
@@ -25,6 +28,7 @@ from settlement.store import admission
 from settlement.store.database import Server, find_server, pool_for
 
 log = getLogger(__name__)
+Result = TypeVar("Result")
 
 _CHECK_EVERY_SECONDS = 5
 _WATCH_EVERY_SECONDS = 3600
@@ -100,6 +104,17 @@ async def start_shift(workspace: Workspace) -> AsyncIterator[Shift]:
             yield Shift(
                 workspace, database, services, Worker(database, services, driver, keeper.refresh)
             )
+
+
+def run(work: Coroutine[None, None, Result]) -> Result:
+    """`asyncio.run`, tuned for a process that is a worker."""
+    gc.freeze()  # The imports are here to stay, so the collector needn't walk them again.
+    gc.set_threshold(20_000)
+    if sys.platform == "win32":
+        return asyncio.run(work)
+    import uvloop
+
+    return uvloop.run(work)
 
 
 async def run_month(workspace: Workspace, period: Period) -> None:
