@@ -41,10 +41,15 @@ async def give_back(sql: Sql, name: str, scope: str) -> None:
 
 async def spend_step(claim: Claim, node: str, *, cap: int) -> None:
     """Pay for one run of a node. Unlike `recursion_limit`, a resume doesn't hand this back."""
+    # Without the ANY, Postgres expects a hundred rows and scans the whole table for them.
     if await claim.database.write_together(
-        """UPDATE threads t SET steps = steps + 1, node = asked.node
-           FROM jsonb_to_recordset(%(rows)s) asked(n int, id text, epoch int, node text, cap int)
-           WHERE t.id = asked.id AND t.epoch = asked.epoch AND steps < cap RETURNING n""",
+        """WITH asked AS (
+               SELECT * FROM jsonb_to_recordset(%(rows)s)
+                   AS a(n int, id text, epoch int, node text, cap int)
+           )
+           UPDATE threads t SET steps = steps + 1, node = asked.node FROM asked
+           WHERE t.id = ANY(array(SELECT id FROM asked))
+             AND t.id = asked.id AND t.epoch = asked.epoch AND steps < cap RETURNING n""",
         id=claim.thread_id,
         epoch=claim.epoch,
         node=node,
