@@ -1,6 +1,6 @@
 """The figures in docs/performance.md. Run from the checkout, on a quiet machine:
 
-uv run --group benchmark python -m scripts.benchmark compare|limit|scale|history
+uv run --group benchmark python -m scripts.benchmark compare|profile|limit|scale|history
 """
 
 import argparse
@@ -9,10 +9,11 @@ from scripts.benchmark.compare import compare
 from scripts.benchmark.history import history
 from scripts.benchmark.limit import limit
 from scripts.benchmark.months import bench
+from scripts.benchmark.profile import profile
 from scripts.benchmark.scale import scale
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("what", choices=["compare", "limit", "scale", "history"])
+parser.add_argument("what", choices=["compare", "profile", "limit", "scale", "history"])
 parser.add_argument("--accounts", type=int)
 parser.add_argument("--rounds", type=int, default=3, help="for compare")
 parser.add_argument("--workers", type=int, default=1, help="for limit")
@@ -22,9 +23,11 @@ with bench() as place:
     match asked.what:
         case "compare":
             compare(place, asked.accounts or 1000, asked.rounds)
+        case "profile":
+            profile(place, asked.accounts or 2000)
         case "limit":
             limit(place, asked.accounts or 1000, asked.workers)
         case "scale":
             scale(place, asked.accounts or 20_000)
         case "history":
-            history(place, asked.accounts or 2000)
+            history(place, asked.accounts or 1000)
