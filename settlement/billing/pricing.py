@@ -117,19 +117,20 @@ def _warnings(
     inputs: Inputs, month_legs: list[Leg], adjustments: list[Adjustment]
 ) -> Iterator[str]:
     unbilled: dict[tuple[str, str], list[DailyUsage]] = defaultdict(list)
+    plan_on = {day: leg.plan for leg in month_legs for day in leg.days}
+    priced = {(leg.plan, c.meter) for leg in month_legs for c in inputs.plans[leg.plan].charges}
     for usage in inputs.usage:
-        leg = next((leg for leg in month_legs if leg.covers(usage.day)), None)
-        if leg is None:
+        if (plan := plan_on.get(usage.day)) is None:
             unbilled[usage.meter, "no subscription covers it"].append(usage)
-        elif all(charge.meter != usage.meter for charge in inputs.plans[leg.plan].charges):
-            unbilled[usage.meter, f"the plan {leg.plan!r} has no price for it"].append(usage)
+        elif (plan, usage.meter) not in priced:
+            unbilled[usage.meter, f"the plan {plan!r} has no price for it"].append(usage)
     for (meter, cause), days in sorted(unbilled.items()):
         yield (
             f"Unpriced usage: {wording.number(measure('sum', days))} {meter} on "
             f"{wording.days(day.day for day in days)} is not billed, because {cause}."
         )
 
-    metered = {leg.plan for leg in month_legs if inputs.plans[leg.plan].charges}
+    metered = {plan for plan, _ in priced}
     if metered and not inputs.usage:
         yield (
             f"No usage in {inputs.month.name}, though the plan {min(metered)!r} is metered. "

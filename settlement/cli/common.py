@@ -68,8 +68,11 @@ def with_database(
     config: Path | None, job: Callable[["Workspace", "Database"], Awaitable[Result]]
 ) -> Result:
     import asyncio
+    import gc
 
     from settlement.store.database import open_database
+
+    gc.set_threshold(100_000)  # Or a big report spends much of its time looking for cycles.
 
     async def run(workspace: "Workspace") -> Result:
         async with open_database(workspace) as database:
