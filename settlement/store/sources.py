@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from psycopg.types.json import Jsonb
+from pydantic import TypeAdapter
 
 from settlement.billing.drafts import Unbillable
 from settlement.billing.inputs import DailyUsage, Inputs
@@ -13,10 +14,11 @@ from settlement.config import Settings
 from settlement.ledger.sql import Row, Sql
 
 _BATCH = 1000
+_DAYS = TypeAdapter(tuple[DailyUsage, ...])
 
 # `a.id` is the account, `zone` its zone. To bill from your own table, see docs/customising.md.
 _DAILY_USAGE = """(
-    SELECT coalesce(json_agg(days ORDER BY meter, day), '[]') FROM (
+    SELECT coalesce(json_agg(days ORDER BY meter, day), '[]')::text FROM (
         SELECT meter,
                least(greatest((at AT TIME ZONE zone)::date, %(first_day)s), %(last_day)s) AS day,
                sum(quantity)::text AS sum, count(*) AS count, max(quantity)::text AS max,
@@ -105,7 +107,7 @@ async def candidates(
                     ) AS subscribed
                 FROM {_WITH_ZONE} WHERE a.id > %(after)s ORDER BY a.id OFFSET 0
             ) a
-            WHERE billed OR subscribed OR {_DAILY_USAGE}::text <> '[]'
+            WHERE billed OR subscribed OR {_DAILY_USAGE} <> '[]'
                OR EXISTS ({_MONTHS_WITH_LATE_USAGE})
             ORDER BY id LIMIT {_BATCH}""",
         after=after,
@@ -164,7 +166,7 @@ def _gathered(row: Row, settings: Settings, period: Period) -> Gathered | Unbill
         customer=row.customer,
         subscriptions=row.subscriptions,
         plans={n: plan for n, plan in settings.plans.items() if row.notes or n in subscribed},
-        usage=row.usage,
+        usage=_DAYS.validate_json(row.usage),
         adjustments=row.adjustments,
         notes=row.notes,
     )
@@ -184,4 +186,4 @@ async def usage_now(sql: Sql, pinned: Inputs) -> tuple[DailyUsage, ...]:
         first_day=pinned.month.first_day,
         last_day=pinned.month.last_day,
     )
-    return tuple(map(DailyUsage.model_validate, row.usage))
+    return _DAYS.validate_json(row.usage)
