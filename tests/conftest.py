@@ -14,7 +14,7 @@ from settlement.store.local import discard, local_postgres
 from tests.support.office import Office
 from tests.support.postgres import url_of
 
-# A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
+# A shell starts background jobs with Ctrl-C ignored, and the commands under test inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _names = (f"test_{n}" for n in itertools.count())
