@@ -14,14 +14,20 @@ from settlement.operations import working
 _PACKAGE = re.compile(r".*/(?:site-packages/([^/]+)|(settlement/\w+|providers)/\w+\.py$)")
 
 
+def _innermost_package(frame: FrameType | None) -> str:
+    while frame:
+        if found := _PACKAGE.match(frame.f_code.co_filename):
+            return found[1] or found[2]
+        frame = frame.f_back
+    return "other"
+
+
 def profile(bench: Bench, accounts: int) -> None:
     """By sampling, because a tracing profiler doubles the cost of small calls."""
     samples: Counter[str] = Counter()
 
     def sample(_: int, frame: FrameType | None) -> None:
-        while frame and not (found := _PACKAGE.match(frame.f_code.co_filename)):
-            frame = frame.f_back
-        samples[found[1] or found[2] if frame and found else "other"] += 1
+        samples[_innermost_package(frame)] += 1
 
     signal.signal(signal.SIGPROF, sample)
     with light_provider() as provider:

@@ -32,9 +32,8 @@ CURRENCIES = {
 
 def round_half_up(value: Fraction) -> int:
     """Halves go away from zero, so a negative line mirrors its positive twin."""
-    whole, rest = divmod(abs(value.numerator), value.denominator)
-    whole += 2 * rest >= value.denominator
-    return whole if value.numerator >= 0 else -whole
+    whole = int(abs(value) + Fraction(1, 2))
+    return whole if value >= 0 else -whole
 
 
 def to_minor(major: Decimal | Fraction, currency: str) -> int:

@@ -123,9 +123,8 @@ def test_named_approvers_have_limits(waiting):
     waiting.configure(approval={"approvers": {"junior": {"GBP": "20.00"}, "senior": {}}})
     assert "not listed" in waiting.cli(f"approve acme {MONTH} --by stranger", expect=1).err
     assert "up to GBP 20.00" in waiting.cli(f"approve acme {MONTH} --by junior", expect=1).err
-    for change in (
-        f"adjust acme {MONTH} --percent-off 90 --by {by}" for by in ("stranger", "junior")
-    ):
+    for by in ("stranger", "junior"):
+        change = f"adjust acme {MONTH} --percent-off 90 --by {by}"
         assert "another approver" in waiting.cli(change, expect=1).err
     waiting.cli(f"approve acme {MONTH} --by senior --reason 'Matches the contract'")
     assert waiting.sql("SELECT decided_by, why, decided_at < expires_at FROM grants") == [
