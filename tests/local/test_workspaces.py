@@ -52,9 +52,13 @@ def test_a_move_takes_the_ledger_and_a_new_workspace_in_its_place_gets_none(work
 
 
 def test_a_recreated_workspace_does_not_inherit_the_server_of_a_deleted_one(workspace, pristine):
+    token = workspace / ".settlement/socket-token"
     with local_postgres(workspace) as deleted:
+        # A disk may give a copy the inode of a deleted file that nobody has open. Make it so.
+        same_inode = token.rename(workspace.parent / "token")
         shutil.rmtree(workspace)
         copy_workspace(pristine, workspace)
+        same_inode.replace(token)
         with local_postgres(workspace) as recreated:
             assert recreated.url != deleted.url
             assert charges(recreated.url) == ["first"]

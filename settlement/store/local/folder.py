@@ -75,18 +75,19 @@ class Folder:
                 f"was ever billed here, delete {self.path} to begin again."
             ) from None
 
-    def socket_directory(self) -> Path:
+    def socket_directory(self, server_lock: FileLock) -> Path:
         """A short path, the same for every user of this folder and different for any other.
 
-        The inode tells a copy from its original and survives a move. The random token tells a
-        new workspace from a deleted one whose inode it was given.
+        The lock's inode tells a copy from its original and survives a move. The server and its
+        users keep that file open, so even once it is deleted no other can be given its inode.
+        The random token keeps the machine's other users from guessing the name and taking it.
         """
+        status = os.fstat(server_lock.descriptor)
         with FileLock(self.path / "socket-token") as token:
             if not token.path.read_text():
                 token.take()
                 if not token.path.read_text():
                     token.path.write_text(secrets.token_hex(16))
-            status = token.path.stat()
             identity = f"{token.path.read_text()} {status.st_dev} {status.st_ino}"
         # Not TMPDIR, which differs between a shell and cron and may be too long for a socket.
         return Path("/tmp", f"settlement-{hashlib.sha256(identity.encode()).hexdigest()[:20]}")

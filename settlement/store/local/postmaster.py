@@ -49,7 +49,7 @@ class Postmaster:
     def __init__(self, folder: Folder, server_lock: FileLock) -> None:
         self._folder = folder
         self._server_lock = server_lock
-        self._sockets = folder.socket_directory()
+        self._sockets = folder.socket_directory(server_lock)
         self._socket = self._sockets / f".s.PGSQL.{PORT}"
         host = quote(str(self._sockets), safe="")
         self.url = f"postgresql://{ROLE}@/postgres?host={host}&port={PORT}"
