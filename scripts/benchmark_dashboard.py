@@ -24,8 +24,8 @@ from providers.sandbox import Sandbox
 from settlement.billing.periods import Period
 from settlement.config import Workspace
 from settlement.database.local import discard, local_postgres
+from settlement.extras.dashboard.server import serving
 from settlement.ledger.sql import Database
-from settlement.web.server import serving
 
 MONTH = "2026-03"
 REPEATS = 7

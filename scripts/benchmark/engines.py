@@ -12,7 +12,7 @@ from pathlib import Path
 from scripts.benchmark.compare import tally
 from scripts.benchmark.months import MONTH, Bench, Month
 from scripts.benchmark.provider import light_provider
-from settlement.drill.temporal_server import temporal_server
+from settlement.extras.drill.temporal_server import temporal_server
 
 
 def _cpu_seconds(pid: int) -> float:

@@ -46,7 +46,7 @@ def engine_of(workspace: Workspace) -> type[Worker]:
     if not workspace.variable("SETTLEMENT_TEMPORAL_ADDRESS"):
         return Worker
     try:
-        from settlement.agent.temporal.worker import TemporalWorker
+        from settlement.extras.temporal.worker import TemporalWorker
     except ModuleNotFoundError:
         raise SettlementError(
             "SETTLEMENT_TEMPORAL_ADDRESS is set, but Temporal's SDK is not installed. Unset it, or "

@@ -31,8 +31,8 @@ def dashboard(
     """
     import asyncio
 
-    from settlement.web.access import TOKEN_VARIABLE, Access
-    from settlement.web.server import serving
+    from settlement.extras.dashboard.access import TOKEN_VARIABLE, Access
+    from settlement.extras.dashboard.server import serving
 
     workspace = load_workspace(config)
     access = Access(public_host=public_host, user_header=user_header)

@@ -9,8 +9,8 @@ import typer
 
 from settlement.cli.common import is_interactive
 from settlement.cli.output import console, say, table
-from settlement.drill.workshop.lessons import TITLES, teach
 from settlement.errors import SettlementError
+from settlement.extras.workshop.lessons import TITLES, teach
 
 _AUDIENCE_SECONDS = 3
 
@@ -53,8 +53,8 @@ def demo(
     if step and not is_interactive():
         raise SettlementError("--step waits for keys, and there is no terminal. Leave it out.")
 
-    from settlement.drill.workshop import live, month
-    from settlement.drill.workshop.screen import Screen
+    from settlement.extras.workshop import live, month
+    from settlement.extras.workshop.screen import Screen
 
     screen = Screen(console(), by_hand=by_hand)
     if step or (dashboard and is_interactive()):
@@ -81,7 +81,7 @@ def _wait_for_a_key() -> None:
 
 
 def _hand_out(folder: Path) -> None:
-    from settlement.drill.workshop import practice
+    from settlement.extras.workshop import practice
 
     practice.copy_to(folder)
     say(f"Copied the sample month to {folder}.")

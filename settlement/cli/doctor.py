@@ -68,7 +68,7 @@ def _temporal(config: Path) -> "list[Check]":
         from settlement.agent.start import engine_of
 
         engine_of(workspace)  # Which says so if the extra is missing.
-        from settlement.agent.temporal.client import connect
+        from settlement.extras.temporal.client import connect
 
         namespace = asyncio.run(connect(workspace)).namespace
     except SettlementError as error:

@@ -10,8 +10,8 @@ from settlement.cli.common import JsonOption
 from settlement.cli.output import count, print_json, say, table
 
 if TYPE_CHECKING:
-    from settlement.drill.drills import Result, Survey
-    from settlement.drill.stage import Stage
+    from settlement.extras.drill.drills import Result, Survey
+    from settlement.extras.drill.stage import Stage
 
 _COLUMNS = ("Charges", "Invoices", "Receipts", "Refunds", "Keys")
 _POINT_WIDTH = 34
@@ -78,10 +78,12 @@ def drill(
             "the controls are written for the built-in engine: drop --temporal"
         )
 
-    from settlement.drill.stage import stage
+    from settlement.extras.drill.stage import stage
 
     with stage(on_temporal=temporal) as on:
-        from settlement.drill.drills import Survey  # While the warm process does its imports.
+        from settlement.extras.drill.drills import (
+            Survey,  # While the warm process does its imports.
+        )
 
         if chaos:
             passed = _chaos(on, chaos, seed, as_json=as_json)
@@ -100,7 +102,7 @@ def drill(
 
 
 def _list(survey: "Survey", *, as_json: bool) -> None:
-    from settlement.drill.drills import SCENARIOS
+    from settlement.extras.drill.drills import SCENARIOS
 
     if as_json:
         print_json([{"point": p, "scenario": case.account} for p, case in survey.points.items()])
@@ -146,7 +148,7 @@ def _row(result: "Result") -> None:
 
 
 def _report(survey: "Survey", results: Iterable["Result"], *, as_json: bool) -> bool:
-    from settlement.drill.drills import SCENARIOS
+    from settlement.extras.drill.drills import SCENARIOS
 
     done: list[Result] = []
     for result in results:
@@ -175,7 +177,7 @@ def _report(survey: "Survey", results: Iterable["Result"], *, as_json: bool) -> 
 
 
 def _controls(on: "Stage", *, as_json: bool) -> bool:
-    from settlement.drill.controls import CONTROLS, try_out
+    from settlement.extras.drill.controls import CONTROLS, try_out
 
     trials = []
     for control in CONTROLS:
@@ -207,7 +209,7 @@ def _controls(on: "Stage", *, as_json: bool) -> bool:
 
 def _chaos(on: "Stage", kills: int, seed: int, *, as_json: bool) -> bool:
     from settlement.cli import main
-    from settlement.drill.chaos import Tally, rounds
+    from settlement.extras.drill.chaos import Tally, rounds
 
     tally, problems, saved = Tally(), [], None
     for played in rounds(on, main, kills, seed):

@@ -42,8 +42,8 @@ def support(
     from settlement.cli import month_report, workers
     from settlement.cli.refund import refund_json
     from settlement.corrections import refunds
+    from settlement.extras.support import agent, cases
     from settlement.reports import needs
-    from settlement.support import agent, cases
 
     async def job(worker: "Worker") -> bool:
         reply = await agent.answer(

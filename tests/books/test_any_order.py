@@ -13,9 +13,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from settlement.cli import main
 from settlement.config import Workspace
-from settlement.drill import moves
-from settlement.drill.operator import CONFIG, Operator
-from settlement.drill.terminal import Terminal
+from settlement.extras.drill import moves
+from settlement.extras.drill.operator import CONFIG, Operator
+from settlement.extras.drill.terminal import Terminal
 from tests.support.postgres import url_of
 
 LONG = int(os.environ.get("BOOKS_EXAMPLES", "0"))

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from settlement.drill.points import MOMENTS
+from settlement.extras.drill.points import MOMENTS
 from tests.customising import page
 from tests.customising.bank_payments import BankPayments
 from tests.customising.receiver import receiver

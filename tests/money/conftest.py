@@ -1,6 +1,6 @@
 import pytest
 
-from settlement.drill.backup import Backup
+from settlement.extras.drill.backup import Backup
 
 
 @pytest.fixture

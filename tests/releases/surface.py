@@ -10,7 +10,7 @@ from typer.main import get_command
 # The only private names that these tests need.
 from settlement.cli import app
 from settlement.config.settings import Settings
-from settlement.web import app as dashboard
+from settlement.extras.dashboard import app as dashboard
 
 LEDGER_EXAMPLE = (
     "attempts:Outcome",

@@ -5,8 +5,8 @@ import signal
 import psycopg
 import pytest
 
-from settlement.drill import forks
-from settlement.drill.forks import Fork
+from settlement.extras.drill import forks
+from settlement.extras.drill.forks import Fork
 from tests.support.processes import KillAt
 
 pytestmark = pytest.mark.usefixtures("tidy")

@@ -1,0 +1,1 @@
+"""Features that billing can do without. Each folder can be deleted."""

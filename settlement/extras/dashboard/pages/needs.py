@@ -1,0 +1,117 @@
+"""What waits for a person, each with what they need to see to decide."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from settlement.billing.periods import Period
+from settlement.corrections import refunds
+from settlement.corrections.refunds import Ticket
+from settlement.decisions import approvals
+from settlement.decisions.approvals import Approval
+from settlement.extras.dashboard import choices
+from settlement.extras.dashboard.choices import Choice
+from settlement.extras.dashboard.site import Site
+from settlement.gate import Target
+from settlement.ledger.sql import Sql
+from settlement.reports import needs, overview
+from settlement.reports.needs import Need
+from settlement.reports.overview import Evidence
+
+_CARDS_A_PAGE, _APPROVALS_AT_ONCE = 20, 100
+
+
+@dataclass(frozen=True)
+class Card:
+    need: Need
+    name: str
+    approval: Approval | None
+    evidence: Evidence | None
+    refund: Ticket | None
+    plans: Sequence[str]
+
+    @property
+    def adjustable(self) -> Period | None:
+        """The month of a bill whose notes a person may read for themselves."""
+        has_notes = self.need.note or (self.approval and self.approval.notes)
+        return Period.parse(self.need.period) if has_notes and not self.refund else None
+
+    @property
+    def version(self) -> str:
+        """Changes whenever a decision made on this card would be about something else."""
+        return self.approval.draft if self.approval else self.need.since.isoformat()
+
+    @property
+    def choices(self) -> Mapping[str, Choice]:
+        return choices.for_need(self.need, self.refund)
+
+
+def page_number(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,6}", text):
+        raise HTTPException(404, "Pages are numbered from 1.")
+    return int(text)
+
+
+async def page(site: Site, request: Request) -> Response:
+    asked = request.query_params
+    return await show(site, request, asked.get("kind", ""), page_number(asked.get("page", "1")))
+
+
+async def show(site: Site, request: Request, kind: str, number: int) -> Response:
+    async with site.database.snapshot() as sql:
+        found = await needs.needs(
+            sql, kind=kind or None, limit=_CARDS_A_PAGE + 1, skip=(number - 1) * _CARDS_A_PAGE
+        )
+        return await site.page(
+            request,
+            sql,
+            "needs.html",
+            period=None,
+            cards=await cards_for(sql, found[:_CARDS_A_PAGE]),
+            kind=kind,
+            page=number,
+            has_more=len(found) > _CARDS_A_PAGE,
+        )
+
+
+async def approvals_page(site: Site, request: Request) -> Response:
+    async with site.database.snapshot() as sql:
+        found = await approvals.pending(sql, limit=_APPROVALS_AT_ONCE)
+        totals: Counter[tuple[str, str]] = Counter()
+        for each in found:
+            totals["charge" if each.refund is None else "give back", each.currency] += (
+                each.amount_minor
+            )
+        return await site.page(
+            request, sql, "approvals.html", period=None, approvals=found, totals=totals
+        )
+
+
+async def cards_for(sql: Sql, found: Sequence[Need]) -> list[Card]:
+    evidence = await overview.evidence(sql, [need.subject for need in found])
+    names = await overview.names(sql, [need.account for need in found])
+    plans = await overview.plans(sql, [need.subject for need in found])
+    return [
+        Card(
+            need,
+            names.get(need.account, need.account),
+            await _approval(sql, need),
+            evidence.get(need.subject),
+            await refunds.find(sql, need.ticket) if need.ticket else None,
+            plans.get(need.subject, ()),
+        )
+        for need in found
+    ]
+
+
+async def _approval(sql: Sql, need: Need) -> Approval | None:
+    if need.kind != "approval":
+        return None
+    target = Target(need.account, need.period, need.ticket)
+    waiting = await approvals.pending(sql, need.period, account=need.account)
+    return next((each for each in waiting if each.target == target), None)

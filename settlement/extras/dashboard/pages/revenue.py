@@ -1,0 +1,64 @@
+"""Recurring revenue. It prices every contract, so it is worked out in the background."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from heapq import nlargest
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from settlement.billing.periods import Period
+from settlement.extras.dashboard.site import Site, period_in
+from settlement.reports import overview
+from settlement.reports.recurring import Recurring, recurring_revenue
+
+_MONTHS, _MOST_MOVES = 3, 20
+_PATIENCE_SECONDS = 1
+_KEEP_FACTOR = 20  # A result is kept for this many times as long as it took.
+
+
+@dataclass(frozen=True)
+class Result:
+    revenue: Recurring
+    as_of: datetime
+    keep_until: datetime
+
+
+class Revenues:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._tasks: dict[str, asyncio.Task[Result]] = {}
+
+    async def page(self, request: Request) -> Response:
+        period = period_in(request)
+        result = await self._result(period)
+        moves = [each for each in result.revenue.moves if each.period == period] if result else []
+        largest = nlargest(_MOST_MOVES, moves, key=lambda move: abs(move.amount_minor))
+        async with self._site.database.snapshot() as sql:
+            return await self._site.page(
+                request,
+                sql,
+                "revenue.html",
+                period=period,
+                result=result,
+                moves=largest,
+                names=await overview.names(sql, [each.account for each in largest]),
+            )
+
+    async def _result(self, period: str) -> Result | None:
+        """None while it is still being worked out."""
+        task = self._tasks.get(period)
+        is_made = task and task.done() and not task.exception()
+        if not task or (is_made and task.result().keep_until < datetime.now(UTC)):
+            task = self._tasks[period] = asyncio.create_task(self._work_out(Period.parse(period)))
+        await asyncio.wait([task], timeout=_PATIENCE_SECONDS)
+        if task.done() and task.exception():
+            self._tasks.pop(period, None)  # It is raised once, and the next visit tries again.
+        return task.result() if task.done() else None
+
+    async def _work_out(self, last: Period) -> Result:
+        started, settings = datetime.now(UTC), self._site.workspace_now().settings
+        async with self._site.database.snapshot() as sql:
+            revenue = await recurring_revenue(sql, settings, last.plus(1 - _MONTHS), last)
+        return Result(revenue, started, started + _KEEP_FACTOR * (datetime.now(UTC) - started))

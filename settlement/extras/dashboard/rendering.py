@@ -1,0 +1,85 @@
+"""The templates, and the few functions that they call. Everything in them is escaped."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from itertools import groupby
+from urllib.parse import urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from settlement.billing.money import figure, plain, spoken
+from settlement.billing.periods import Period
+from settlement.billing.wording import count, number
+from settlement.decisions.redraft import describe
+from settlement.reports.narration import call_name
+
+
+def render(template: str, /, **shown: object) -> str:
+    return _templates.get_template(template).render(shown)
+
+
+def link(path: str, /, **query: object) -> str:
+    given = urlencode({name: value for name, value in query.items() if value})
+    return f"{path}?{given}" if given else path
+
+
+def bill_link(account: str, period: str, **query: object) -> str:
+    """The account goes in the query, since a browser would tidy `a/../b` out of a path."""
+    return link(f"/months/{period}/bill", account=account, **query)
+
+
+def customer_link(account: str) -> str:
+    return link("/customer", account=account)
+
+
+def highlight(note: str, quotes: Sequence[str]) -> list[tuple[str, bool]]:
+    """Split a note into runs of text, each with whether it was quoted."""
+    quoted: set[int] = set()
+    for quote in quotes:
+        # A model may change a quote's case, spacing and punctuation, but not its words.
+        words = r"\W*".join(map(re.escape, re.findall(r"\w+|[%£$€₹¥]", quote)))
+        if match := re.search(rf"(?<!\w){words}(?!\w)", note, re.IGNORECASE):
+            quoted.update(range(*match.span()))
+    return [
+        ("".join(note[index] for index in run), is_quoted)
+        for is_quoted, run in groupby(range(len(note)), quoted.__contains__)
+    ]
+
+
+def _ago(then: datetime) -> str:
+    seconds = (datetime.now(UTC) - then).total_seconds()
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= length:
+            return f"{count(int(seconds // length), unit)} ago"
+    return "just now"
+
+
+_templates = Environment(
+    loader=PackageLoader("settlement.extras.dashboard"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals.update(link=link, bill_link=bill_link, customer_link=customer_link)
+_templates.filters.update(
+    ago=_ago,
+    call_name=call_name,
+    day=lambda day: f"{day.day} {day:%b %Y}",
+    describe=describe,
+    figure=figure,
+    fields=lambda value: vars(value).items(),
+    highlight=highlight,
+    json=json.dumps,
+    money=spoken,
+    month=lambda period: Period.parse(period).name,
+    number=number,
+    plain=plain,
+    plural=count,
+    sentence=lambda text: text[:1].upper() + text[1:],
+    thousands="{:,}".format,
+    utc=lambda at, form="%d %b %Y, %H:%M:%S UTC": at.astimezone(UTC).strftime(form),
+    words=lambda name: name.replace("_", " ").capitalize(),
+)

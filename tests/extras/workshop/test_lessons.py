@@ -1,0 +1,53 @@
+"""Each lesson, with both agents in real processes. They check themselves; so do these tests."""
+
+from importlib import import_module
+
+import pytest
+
+from settlement.errors import SettlementError
+from settlement.extras.drill.stage import stage
+from settlement.extras.workshop import lessons
+from settlement.extras.workshop.bench import Bench
+
+OUTCOMES = {
+    "double-charge": "Stripe's payments GBP 120.00 GBP 60.00",
+    "expired-key": "Stripe's payments GBP 120.00 GBP 60.00",
+    "recursion-limit": "After resume 3 38 8",
+    "approval": "Stripe's refunds GBP 50.00 GBP 25.00",
+    "zombie": "Receipts mailed 2 1",
+    "unwind": "Receipts mailed 1 0",
+    "drain": "claimed, drained, claimed, finished",
+    "support-agent": "Model calls 4 2",
+}
+
+
+@pytest.fixture(scope="module")
+def scene():
+    with stage() as scene:
+        yield scene
+
+
+def teach(name, scene, screen):
+    import_module(f"{lessons.__name__}.{name.replace('-', '_')}").teach(scene, screen)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name == "support-agent"))
+        for name in lessons.TITLES
+    ],
+)
+def test_a_lesson_goes_as_narrated(name, scene, screen):
+    teach(name, scene, screen)
+    shown = screen.console.file.getvalue()
+    assert OUTCOMES[name] in " ".join(shown.split())
+    assert max(map(len, shown.splitlines())) < 80
+
+
+def test_a_lesson_fails_when_the_records_say_otherwise(scene, screen, monkeypatch):
+    bill = Bench.bill
+    monkeypatch.setattr(Bench, "bill", lambda bench, key: bill(bench, key="a stable key"))
+    with pytest.raises(SettlementError, match=r"did not go as narrated\. Stripe's payments"):
+        teach("double-charge", scene, screen)
+    assert "A checkpoint is written" not in screen.console.file.getvalue()
