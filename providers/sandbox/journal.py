@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from providers.contracts import ProviderError
 from providers.sandbox.records import (
     Charge,
     Dispute,
@@ -30,7 +31,7 @@ KEY_LIFETIME_SECONDS = 24 * 3600
 _FILE = "journal.jsonl"
 
 
-class SandboxError(Exception):
+class SandboxError(ProviderError):
     """The sandbox could not start, or could not do what it was asked."""
 
 

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from logging import getLogger
 from typing import TypeVar
 
-from settlement import telemetry, wiring
+from settlement import plugins, telemetry, wiring
 from settlement.agent.flow import Flow
 from settlement.agent.worker import FLOWS, Worker
 from settlement.billing.periods import Period
@@ -30,7 +30,7 @@ _CHECK_EVERY_SECONDS = 5
 async def start_worker(
     workspace: Workspace, flows: Mapping[str, Flow] = FLOWS
 ) -> AsyncIterator[Worker]:
-    engine = engine_of(workspace)
+    engine = plugins.installed().hook.engine(workspace=workspace) or Worker
     with telemetry.exporting(workspace), find_server(workspace) as server:
         async with (
             pool_for(workspace, server) as database,
@@ -40,19 +40,6 @@ async def start_worker(
                 await pins.check_sellers(sql, workspace.settings)
                 await pins.pin_mode(sql, services.payments)
             yield engine(database, services, _Keeper(workspace, server, database).refresh, flows)
-
-
-def engine_of(workspace: Workspace) -> type[Worker]:
-    if not workspace.variable("SETTLEMENT_TEMPORAL_ADDRESS"):
-        return Worker
-    try:
-        from settlement.extras.temporal.worker import TemporalWorker
-    except ModuleNotFoundError:
-        raise SettlementError(
-            "SETTLEMENT_TEMPORAL_ADDRESS is set, but Temporal's SDK is not installed. Unset it, or "
-            "install the `temporal` extra: uv sync --extra temporal"
-        ) from None
-    return TemporalWorker
 
 
 def run(work: Coroutine[None, None, Result]) -> Result:

@@ -1,115 +1,21 @@
-"""The command line. Commands import what they need when they run, so that --help is quick."""
+"""The command line. `catalogue.py` lists its commands."""
 
 import logging
 import os
+import re
 import sys
-from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperGroup
 
-from settlement.cli import (
-    accountant,
-    accounts,
-    approve,
-    audit,
-    backup,
-    budgets,
-    cancel,
-    dashboard,
-    debt,
-    demo,
-    doctor,
-    drill,
-    export,
-    import_file,
-    imports,
-    init,
-    paperwork,
-    payments,
-    preview,
-    prune,
-    refund,
-    resolve,
-    run,
-    sandbox,
-    score_model,
-    show,
-    statement,
-    status,
-    support,
-)
+from settlement.cli.catalogue import LazyGroup
 from settlement.cli.common import CONFIG_VARIABLE
-
-_COMMANDS_BY_JOB: dict[str, tuple[Callable[..., None], ...]] = {
-    "Start here": (demo.demo, init.init, doctor.doctor, sandbox.sandbox),
-    "Load customers, contracts and usage": (
-        import_file.import_file,
-        imports.imports,
-        imports.undo_import,
-    ),
-    "Bill a month": (preview.preview, run.run, status.status, show.show, dashboard.dashboard),
-    "Approve bills": (
-        approve.approvals,
-        approve.approve,
-        approve.reject,
-        approve.revoke,
-        approve.adjust,
-        approve.dismiss_note,
-        approve.redraft,
-    ),
-    "Get paid": (
-        debt.debt,
-        payments.record_payment,
-        payments.reverse_payment,
-        cancel.retry,
-        cancel.write_off,
-        accounts.hold,
-        accounts.release,
-    ),
-    "Refund or correct an invoice": (
-        refund.refund,
-        paperwork.credit_note,
-        accounts.credit,
-        paperwork.reissue,
-        cancel.cancel,
-        cancel.rebill,
-    ),
-    "Answer a customer": (statement.statement, paperwork.resend, support.support, accounts.erase),
-    "Close the month": (
-        audit.audit,
-        export.export,
-        accountant.journal,
-        accountant.tax_return,
-        accountant.mrr,
-        backup.backup,
-    ),
-    "Clear what is stuck": (resolve.reconcile, resolve.resolve, budgets.budgets, backup.restore),
-    "For engineers": (run.worker, prune.prune, score_model.score_model, drill.drill),
-}
-
-
-class _ByJob(TyperGroup):
-    """Typer shows help panels only with Rich, which is slow to load."""
-
-    def format_commands(self, ctx: object, formatter: Any) -> None:
-        width = max(map(len, self.commands))
-        for job in _COMMANDS_BY_JOB:
-            with formatter.section(job):
-                formatter.write_dl(
-                    [
-                        (name.ljust(width), command.get_short_help_str(limit=100))
-                        for name, command in self.commands.items()
-                        if getattr(command, "rich_help_panel", None) == job
-                    ]
-                )
-
 
 app = typer.Typer(
     name="settlement",
-    cls=_ByJob,
+    cls=LazyGroup,
     help="Monthly billing that can be killed anywhere, and charges nobody twice.",
     epilog="Exit codes: 0 done, 1 failed or refused, 2 wrong usage, 3 waiting for a person.",
     no_args_is_help=True,
@@ -117,11 +23,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-
-for job, commands in _COMMANDS_BY_JOB.items():
-    for command in commands:
-        name = "import" if command is import_file.import_file else None
-        app.command(name, rich_help_panel=job)(command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -157,6 +58,15 @@ def options(
     logs.configure(as_json=log_json, debug=debug)
 
 
+def _deleted_folder(error: Exception) -> str | None:
+    """The extra that another extra could not import, if that is what went wrong."""
+    name = error.name if isinstance(error, ImportError) else None
+    found = re.match(r"settlement\.extras\.\w+|providers\.sandbox", name or "")
+    if found and not ((spec := find_spec(found[0])) and spec.origin):
+        return found[0].replace(".", "/")
+    return None
+
+
 def main() -> None:
     try:
         app(prog_name="settlement")
@@ -164,7 +74,6 @@ def main() -> None:
         sys.exit(130)
     except Exception as error:
         from providers.contracts import ProviderError
-        from providers.sandbox import SandboxError
         from settlement.cli.output import say
         from settlement.errors import AlreadyRecorded, SettlementError
 
@@ -173,8 +82,10 @@ def main() -> None:
             return
         log = logging.getLogger("settlement")
         log.debug("The traceback:", exc_info=True)
-        if isinstance(error, SettlementError | ProviderError | SandboxError):
+        if isinstance(error, SettlementError | ProviderError):
             log.error("%s", error)
+        elif folder := _deleted_folder(error):
+            log.error("This needs %s, which has been removed. Put the folder back.", folder)
         else:
             log.error(
                 "Unexpected %s. It is safe to run the command again; to see where it came from, "

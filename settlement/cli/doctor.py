@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from settlement import plugins
 from settlement.cli.common import ConfigOption, JsonOption, config_path
 from settlement.cli.output import count, print_json, say
 from settlement.cli.paragraphs import say_wrapped
+from settlement.config import Workspace
 from settlement.errors import SettlementError
 
 if TYPE_CHECKING:
@@ -44,7 +46,7 @@ def doctor(
     from settlement.reports.doctor import examine
 
     checks = asyncio.run(examine(config_path(config), quick=quick, test_recipient=send_test))
-    checks += _temporal(config_path(config))
+    checks += asyncio.run(_from_plugins(config_path(config)))
     is_well = all(check.status != "fail" for check in checks)
     if as_json:
         print_json({"ok": is_well, "checks": list(map(asdict, checks))})
@@ -54,26 +56,13 @@ def doctor(
         raise typer.Exit(1)
 
 
-def _temporal(config: Path) -> "list[Check]":
-    import asyncio
-
-    from settlement.config import Workspace
-    from settlement.reports.doctor import Check
-
-    address = None
+async def _from_plugins(config: Path) -> "list[Check]":
     try:
         workspace = Workspace.load(config)
-        if not (address := workspace.variable("SETTLEMENT_TEMPORAL_ADDRESS")):
-            return []
-        from settlement.agent.start import engine_of
-
-        engine_of(workspace)  # Which says so if the extra is missing.
-        from settlement.extras.temporal.client import connect
-
-        namespace = asyncio.run(connect(workspace)).namespace
-    except SettlementError as error:
-        return [Check("temporal", "fail", str(error))] if address else []
-    return [Check("temporal", "ok", f"{address}, in the namespace {namespace}.")]
+    except SettlementError:
+        return []  # The first check has said why.
+    answers = plugins.installed().hook.doctor_checks(workspace=workspace)
+    return [check for answer in answers for check in await answer]
 
 
 def _print_text(checks: "Sequence[Check]") -> None:

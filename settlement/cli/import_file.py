@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from settlement.ledger.sql import Database
 
 
-def import_file(
+def import_(
     kind: Annotated[Kind, typer.Argument(help="What the file holds.")],
     file: Annotated[Path | None, typer.Argument(help="CSV, TSV, xlsx, JSON or JSON Lines.")] = None,
     dry_run: Annotated[

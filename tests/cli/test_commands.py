@@ -32,7 +32,11 @@ def test_help_lists_each_command_once_under_its_job():
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys, settlement.cli; print(*sys.modules)"
+    script = (
+        "import sys, settlement.cli\n"
+        "settlement.cli.app(['--help'], standalone_mode=False)\n"
+        "print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"langchain", "langgraph", "pydantic", "psycopg", "stripe", "sqlalchemy"} & set(
         loaded

@@ -1,0 +1,134 @@
+"""Every command that is there, for --help. A command's module is imported only to run it."""
+
+import ast
+import pkgutil
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from settlement import plugins
+from settlement.plugins import Command
+
+# Each group's commands as "module:function" in this folder, with the everyday ones first.
+_CORE = {
+    "Start here": ("init:init", "doctor:doctor"),
+    "Every month": (
+        "import_file:import_",
+        "preview:preview",
+        "run:run",
+        "status:status",
+        "show:show",
+        "approve:approvals",
+        "approve:approve",
+    ),
+    "Change a bill before it is charged": (
+        "approve:reject",
+        "approve:revoke",
+        "approve:adjust",
+        "approve:dismiss_note",
+        "approve:redraft",
+        "imports:imports",
+        "imports:undo_import",
+    ),
+    "Get paid": (
+        "debt:debt",
+        "payments:record_payment",
+        "payments:reverse_payment",
+        "cancel:retry",
+        "cancel:write_off",
+        "accounts:hold",
+        "accounts:release",
+    ),
+    "Refund or correct an invoice": (
+        "refund:refund",
+        "paperwork:credit_note",
+        "accounts:credit",
+        "paperwork:reissue",
+        "cancel:cancel",
+        "cancel:rebill",
+    ),
+    "Answer a customer": ("statement:statement", "paperwork:resend", "accounts:erase"),
+    "Close the month": (
+        "audit:audit",
+        "export:export",
+        "accountant:journal",
+        "accountant:tax_return",
+        "accountant:mrr",
+        "backup:backup",
+    ),
+    "Clear what is stuck": (
+        "resolve:reconcile",
+        "resolve:resolve",
+        "budgets:budgets",
+        "backup:restore",
+    ),
+    "For engineers": ("run:worker", "prune:prune", "score_model:score_model"),
+}
+
+
+def _core() -> Iterator[Command]:
+    for group, functions in _CORE.items():
+        for function in functions:
+            name = function.partition(":")[2].strip("_").replace("_", "-")
+            yield Command(name, f"settlement.cli.{function}", group)
+
+
+def _summary(command: Command) -> str:
+    """The first line of a command's docstring, read without importing its module."""
+    if callable(command.function):
+        text = command.function.__doc__
+    else:
+        module, _, name = command.function.partition(":")
+        spec = find_spec(module)
+        body = ast.parse(Path(spec.origin).read_bytes()).body if spec and spec.origin else []
+        functions = {each.name: each for each in body if isinstance(each, ast.FunctionDef)}
+        text = ast.get_docstring(functions[name]) if name in functions else None
+    return (text or "").strip().partition("\n")[0]
+
+
+class _Catalogue(Mapping[str, Any]):
+    """Commands by name, each built when it is asked for."""
+
+    @cached_property
+    def listed(self) -> dict[str, Command]:
+        added = [each for some in plugins.installed().hook.commands()[::-1] for each in some]
+        commands = [*_core(), *added]
+        groups = list(dict.fromkeys(each.group for each in commands))
+        return {each.name: each for each in sorted(commands, key=lambda c: groups.index(c.group))}
+
+    def __getitem__(self, name: str) -> Any:
+        function = self.listed[name].function
+        alone = typer.Typer(add_completion=False, rich_markup_mode=None)
+        alone.command(name)(function if callable(function) else pkgutil.resolve_name(function))
+        return typer.main.get_command(alone)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.listed)
+
+    def __len__(self) -> int:
+        return len(self.listed)
+
+
+class LazyGroup(TyperGroup):
+    """The `settlement` command, whose subcommands come from the catalogue."""
+
+    def __init__(self, **attributes: Any) -> None:
+        super().__init__(**attributes)
+        self.commands = self._catalogue = _Catalogue()  # type: ignore[assignment]
+
+    def list_commands(self, ctx: object) -> list[str]:
+        return list(self._catalogue)
+
+    def format_commands(self, ctx: object, formatter: Any) -> None:
+        width = max(map(len, self._catalogue))
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for name, command in self._catalogue.listed.items():
+            groups.setdefault(command.group, []).append((name.ljust(width), _summary(command)))
+        for group, rows in groups.items():
+            with formatter.section(group):
+                formatter.write_dl(rows)

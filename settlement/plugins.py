@@ -1,0 +1,55 @@
+"""The hooks, and the plug-ins that answer them. The extras are plug-ins too."""
+
+import pkgutil
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Protocol
+
+import pluggy
+
+if TYPE_CHECKING:
+    from settlement.agent.worker import Worker
+    from settlement.config import Workspace
+    from settlement.reports.doctor import Check
+
+hookimpl = pluggy.HookimplMarker("settlement")
+_hookspec = pluggy.HookspecMarker("settlement")
+
+
+@dataclass(frozen=True)
+class Command:
+    """A Typer function, or its "module:name" so that it is imported only when it is run."""
+
+    name: str
+    function: Callable[..., object] | str
+    group: str = "From your plug-ins"
+
+
+class Hooks(Protocol):
+    """What a plug-in may define. It takes only the arguments that it wants."""
+
+    @_hookspec
+    def commands(self) -> Iterable[Command]:
+        """Commands to add to the command line."""
+
+    @_hookspec(firstresult=True)
+    def engine(self, workspace: "Workspace") -> "type[Worker] | None":
+        """What runs the graphs, in place of the built-in worker."""
+
+    @_hookspec
+    def doctor_checks(self, workspace: "Workspace") -> Awaitable["list[Check]"]:
+        """More lines for `settlement doctor`. Define it with `async def`."""
+
+
+@cache
+def installed() -> pluggy.PluginManager:
+    """Each folder in `settlement/extras`, and each package with a `settlement` entry point."""
+    manager = pluggy.PluginManager("settlement")
+    manager.add_hookspecs(Hooks)
+    extras = import_module("settlement.extras")
+    for extra in pkgutil.iter_modules(extras.__path__, "settlement.extras."):
+        manager.register(import_module(extra.name))
+    manager.load_setuptools_entrypoints("settlement")
+    return manager
