@@ -62,6 +62,7 @@ _CORE = {
         "backup:backup",
     ),
     "Clear what is stuck": (
+        "check:check",
         "resolve:reconcile",
         "resolve:resolve",
         "budgets:budgets",

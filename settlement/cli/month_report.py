@@ -26,11 +26,14 @@ async def report(
     brief: bool,
     state: str | None = None,
 ) -> bool:
-    """Return whether anything waits for a person. If `brief`, a long list of bills is left out."""
+    """Print the month, and return whether anything in it, or before it, waits for a person.
+
+    If `brief`, a long list of bills is left out.
+    """
     async with database.snapshot() as sql:
         counts = await status.counts(sql, month)
         totals = await status.totals(sql, month)
-        waiting = await needs(sql, period=month)
+        waiting = await needs(sql, through=month)
         is_long = brief and not as_json and sum(counts.values()) > MOST_ROWS
         bills = (
             [] if is_long else await status.standings(sql, month, state=state, with_drafts=as_json)
@@ -42,11 +45,13 @@ async def report(
                 "bills": list(map(shapes.standing, bills)),
                 "states": counts,
                 "totals": list(map(shapes.totals, totals)),
-                "waiting": list(map(shapes.need, waiting)),
+                "waiting": [shapes.need(each) for each in waiting if each.period in (month, "")],
+                "earlier": [shapes.need(each) for each in waiting if "" < each.period < month],
             }
         )
     elif not counts:
         say(f"There are no bills for {month}. Import subscriptions that cover it, then run it.")
+        print_needs(waiting)
     else:
         _print_bills(bills)
         states = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items())
@@ -123,7 +128,7 @@ def print_needs(waiting: Sequence[Need], *, most: int | None = _MOST_NEEDS) -> N
         for command in need.commands:
             say(f"    {command}", "cyan")
     if most and len(waiting) > most:
-        say(f"  and {len(waiting) - most:,} more. To list them all: settlement resolve")
+        say(f"  and {len(waiting) - most:,} more. To list them all: settlement check")
 
 
 def age(since: datetime) -> str:

@@ -19,7 +19,7 @@ def status(
     state: Annotated[str | None, typer.Option(help="List only the bills in this state.")] = None,
     every: AllOption = False,
     check: Annotated[
-        bool, typer.Option("--check", help="Exit 3 if anything waits for a person.")
+        bool, typer.Option("--check", help="Exit 3 if this or an earlier month needs you.")
     ] = False,
     as_json: JsonOption = False,
     config: ConfigOption = None,

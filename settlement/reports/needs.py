@@ -125,19 +125,22 @@ async def needs(
     sql: Sql,
     *,
     period: str | None = None,
+    through: str | None = None,
     account: str | None = None,
     kind: str | None = None,
     limit: int | None = None,
     skip: int = 0,
 ) -> list[Need]:
-    """Oldest first."""
+    """Oldest first. `period` is one month, and `through` is that month and all before it."""
     rows = await sql.all(
         f"""SELECT * FROM ({_NEEDS}) needs
             WHERE coalesce(period = %(period)s::text, true)
+              AND coalesce(period <= %(through)s::text, true)
               AND coalesce(account = %(account)s::text, true)
               AND coalesce(kind = %(kind)s::text, true)
             ORDER BY since, account, subject LIMIT %(limit)s OFFSET %(skip)s""",
         period=period,
+        through=through,
         account=account,
         kind=kind,
         limit=limit,

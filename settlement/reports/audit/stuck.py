@@ -22,7 +22,7 @@ async def stuck(sql: Sql, period: str) -> list[Finding]:
 async def _for_a_person(sql: Sql, period: str) -> list[Finding]:
     clock = await sql.one(f"SELECT now(), EXISTS {ALIVE} AS anyone_working")
     findings = []
-    for need in await needs(sql, period=period):
+    for need in await needs(sql, through=period):
         waited = clock.now - need.since
         if need.kind == "approval" and waited < _APPROVAL_WAIT:
             continue
@@ -37,6 +37,8 @@ async def _for_a_person(sql: Sql, period: str) -> list[Finding]:
             "refund": f"The failed refund {need.ticket} has waited",
             "incident": "Open",
         }[need.kind]
+        if need.period < period:
+            what = f"From {need.period}: {what}"
         findings.append(
             Finding(
                 "incident" if need.kind == "incident" else "stuck",
