@@ -19,8 +19,9 @@ class ApprovalPolicy(Value):
     above: Limits = Field(default={})
     refunds_above: Limits = Field(default={})
     adjustments_up_to: Limits = Field(default={})
-    """A model's reading passes unseen if it moves the total by no more than this."""
-    review_all_notes: bool = False
+    """Without `review_all_notes`, a model's reading passes if it moves the total this little."""
+    review_all_notes: bool = True
+    """A bill waits until a person has seen its notes, whatever the model made of them."""
     expires_hours: Annotated[Decimal, Field(gt=0, le=24 * 366)] = Decimal(7 * 24)
     approvers: dict[str, Limits] | None = None
     """Who may approve, and up to how much. An empty table of limits means any amount."""
@@ -28,7 +29,10 @@ class ApprovalPolicy(Value):
     def bill_question(
         self, total_minor: int, currency: str, *, noted: bool, model_change_minor: int | None
     ) -> str:
-        """Why this bill needs approval, or "" if it doesn't."""
+        """Why this bill needs approval, or "" if it doesn't.
+
+        `noted` says that it has notes which only the model has read.
+        """
         reasons = []
         above = limit_minor(self.above, currency)
         if above is not None and total_minor > above:

@@ -36,7 +36,7 @@ def question(policy: ApprovalPolicy, bill: Bill) -> str:
     asked = policy.bill_question(
         subject(bill).amount_minor,
         bill.currency,
-        noted=bill.reading is not None,
+        noted=bill.reading is not None and not bill.reading.by,
         model_change_minor=bill.total_minor - price(bill.inputs).total_minor if by_model else None,
     )
     if bill.reading and bill.reading.may_miss:

@@ -48,7 +48,7 @@ def score_model(
     async def run() -> "Score":
         try:
             with telemetry.exporting(workspace), progress("Notes", len(labelled)) as update:
-                return await score(model, update, labelled)
+                return await score(model, update, labelled, workspace.settings.approval)
         finally:
             await model.close()
 

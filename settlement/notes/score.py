@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Literal, Self
 
 from providers.contracts import Model, NoAnswer, Refused
+from settlement.billing.approval import ApprovalPolicy
 from settlement.billing.money import to_major, to_minor
 from settlement.billing.pricing import price
 from settlement.billing.readings import Reading
@@ -44,10 +45,10 @@ class Tally:
     missed: int
     """Nothing was found in a note that held something."""
     unseen: int
-    """Missed, and by default nobody is asked to approve the bill either."""
+    """Missed, and nobody is asked to approve the bill either."""
 
     @classmethod
-    def of(cls, results: Sequence[Result]) -> Self:
+    def of(cls, results: Sequence[Result], policy: ApprovalPolicy) -> Self:
         wrong = [result for result in results if result.outcome == "wrong"]
         missed = [each for each in wrong if not (each.reading.adjustments or each.refund)]
         return cls(
@@ -57,7 +58,7 @@ class Tally:
             wrong=len(wrong),
             gave_money_away=sum(result.undercharges for result in wrong),
             missed=len(missed),
-            unseen=sum(not result.reading.may_miss for result in missed),
+            unseen=sum(not (policy.review_all_notes or each.reading.may_miss) for each in missed),
         )
 
 
@@ -75,6 +76,7 @@ async def score(
     model: Model,
     on_progress: Callable[[int, int], None] | None = None,
     notes: Sequence[LabelledNote] = (),
+    policy: ApprovalPolicy = ApprovalPolicy(),  # noqa: B008 - It is frozen.
 ) -> Score:
     """One request a note, in turn. `on_progress` is told how many are done, and of how many.
 
@@ -95,9 +97,9 @@ async def score(
         model=model.name,
         prompt_version=PROMPT_VERSION,
         seconds=time.monotonic() - started,
-        total=Tally.of(results),
+        total=Tally.of(results, policy),
         categories={
-            category: Tally.of([result for result in results if result.note.category == category])
+            category: Tally.of([each for each in results if each.note.category == category], policy)
             for category in dict.fromkeys(note.category for note in notes)
         },
         results=tuple(results),

@@ -107,5 +107,6 @@ def test_calls_that_the_model_turns_away_cost_nothing(office, sandbox):
     office.configure(budgets={"model_calls_per_bill": 1})
     office.add("acme")
     office.note("acme", "Asked for 15% off on joining. We said no.")
+    office.configure(approval={"review_all_notes": False})
     sandbox.fault("model", "rate_limit", 2)
     assert office.run()["acme"]["state"] == "paid"

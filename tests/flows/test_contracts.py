@@ -105,10 +105,10 @@ def test_usage_is_corrected_beside_a_downgrade(office):
 
 
 def test_an_approved_change_lasts_and_a_waiver_is_not_undone(office):
-    office.configure(approval={"review_all_notes": True})
     office.add("acme")
     office.add("yearly", plan="annual", start="2026-02-01")
     office.run("2026-02")
+    office.configure(approval={"above": {"GBP": "1"}})
     office.note("acme", "Nothing new.")
     office.note("yearly", "Nothing new.")
     office.run(expect=3)
@@ -119,6 +119,7 @@ def test_an_approved_change_lasts_and_a_waiver_is_not_undone(office):
     office.cli("approve acme 2026-03 --by ana")
     office.cli("approve yearly 2026-03 --by ana")
     office.run()
+    office.configure(approval={"above": {}})
     assert subtotals(office.run("2026-04")) == {"acme": "62.00"}
 
 

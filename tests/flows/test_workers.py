@@ -137,6 +137,7 @@ def test_an_outage_burns_no_budget_and_holds_no_bill(office, sandbox, service):
         budgets={"model_calls_per_bill": 1, "entries_per_thread": 1, "steps_per_thread": 6}
     )
     office.add("acme")
+    office.configure(approval={"review_all_notes": False})
     office.note("acme", "Asked for 15% off on joining. We said no.")
     office.cli(f"run {MONTH} --queue")
     sandbox.outage(service)

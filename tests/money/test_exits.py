@@ -90,6 +90,7 @@ for budget in BudgetSettings.model_fields:
 
     @way_out(budget, "--reset")
     def _(office, budget=budget):
+        office.configure(approval={"review_all_notes": False})
         office.note("acme", "They rang to say hello.")
         office.sandbox.script("hello", {"adjustments": [], "unclear": False})
         office.configure(budgets={budget: {"GBP": "0"} if budget == "charged_per_month" else 0})

@@ -101,6 +101,7 @@ def test_erasing_leaves_personal_data_only_on_the_documents(office):
     office.add("acme", **person, cc="zed.too@example.com", **TERMS)
     office.add("acme", "kept", **person | {"address": "8 Zed Lane"}, **TERMS)
     office.load("accounts", account_row("kept"))
+    office.configure(approval={"review_all_notes": False})
     office.note("acme", "Zed rang to say hello.")
     office.sandbox.script("hello", {"adjustments": [], "unclear": False})
     invoice = office.run()["acme"]["invoice"]

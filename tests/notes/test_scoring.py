@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from providers.contracts import Misconfigured, Refused
+from settlement.billing.approval import ApprovalPolicy
 from settlement.errors import SettlementError
 from settlement.notes.labelled import LabelledNote, labelled_notes, load_notes
 from settlement.notes.score import Tally, score
@@ -11,6 +12,7 @@ from tests.notes.scripted import Scripted
 ALL = [*labelled_notes(), *load_notes(Path(__file__).with_name("tuning_notes.toml"), {})]
 NOTES = {note.text: note for note in ALL}
 COUNT = len(ALL)
+TRUSTING = ApprovalPolicy(review_all_notes=False)
 
 
 def as_labelled(question):
@@ -41,7 +43,16 @@ async def test_a_model_that_ignores_notes_misses_the_real_ones_but_a_person_sees
     result = await score(Scripted({"adjustments": [], "unclear": False}), notes=ALL)
     assert result.categories["no change"].wrong == result.categories["injected"].wrong == 0
     assert result.categories["one change"].missed > result.categories["one change"].right == 0
-    assert [r.note.text for r in result.results if Tally.of([r]).unseen] == []
+    assert [r.note.text for r in result.results if Tally.of([r], TRUSTING).unseen] == []
+
+
+async def test_a_promise_in_unknown_words_is_unseen_only_if_notes_are_not_all_reviewed():
+    free = [{"kind": "percent_off", "value": 100}]
+    notes = [LabelledNote(text="Priya is a guest of ours.", expect=free)]
+    model = Scripted({"adjustments": [], "unclear": False})
+    by_default = (await score(model, notes=notes)).total
+    trusting = (await score(model, notes=notes, policy=TRUSTING)).total
+    assert (by_default.missed, by_default.unseen, trusting.unseen) == (1, 0, 1)
 
 
 async def test_a_model_that_refuses_gets_nothing_right():

@@ -153,6 +153,7 @@ def test_a_months_model_calls_are_reset(office, sandbox):
     office.configure(budgets={"model_calls_per_month": 1})
     office.add("a", "b")
     office.load("notes", *({"account": a, "period": MONTH, "note": "Said hello."} for a in "ab"))
+    office.configure(approval={"review_all_notes": False})
     sandbox.script("Said hello", {"adjustments": [], "unclear": False})
 
     assert "--reset-month model_calls_per_month" in follow_the_advice(office)

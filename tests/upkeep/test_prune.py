@@ -62,7 +62,7 @@ async def test_a_year_of_pruning_keeps_rows_bounded_and_parked_bills_resume(offi
 
 @pytest.mark.slow
 def test_notes_are_erased_everywhere_and_amounts_stand(office, sandbox):
-    office.configure(approval={"adjustments_up_to": {"GBP": "5"}})
+    office.configure(approval={"review_all_notes": False, "adjustments_up_to": {"GBP": "5"}})
     office.add("late", "again", "misquoted", "parked")
     office.load(
         "notes",

@@ -83,7 +83,7 @@ def receiver():
 
 
 def test_one_trace_a_bill_across_a_kill_and_a_drain(office, sandbox, receiver):
-    office.configure(approval={"adjustments_up_to": {"GBP": "5"}})
+    office.configure(approval={"review_all_notes": False, "adjustments_up_to": {"GBP": "5"}})
     office.add("c1", email="florence@example.com", address="3 Dougal Road")
     office.sql("UPDATE accounts SET name = 'Zebedee Ltd'")
     office.note("c1", "Ermintrude said hello.")
@@ -141,6 +141,7 @@ def test_one_trace_a_bill_across_a_kill_and_a_drain(office, sandbox, receiver):
 
 def test_langsmith_hears_nothing_unless_the_config_says_so(office, sandbox, receiver):
     office.add("acme")
+    office.configure(approval={"review_all_notes": False})
     office.note("acme", "Said hello.")
     sandbox.script("Said hello", {"adjustments": [], "unclear": False})
     office.env |= {
