@@ -1,7 +1,8 @@
 """The hooks, and the plug-ins that answer them. The extras are plug-ins too."""
 
 import pkgutil
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -12,6 +13,7 @@ import pluggy
 if TYPE_CHECKING:
     from settlement.agent.worker import Worker
     from settlement.config import Workspace
+    from settlement.importing.kinds import Source
     from settlement.reports.doctor import Check
 
 hookimpl = pluggy.HookimplMarker("settlement")
@@ -41,6 +43,18 @@ class Hooks(Protocol):
     @_hookspec
     def doctor_checks(self, workspace: "Workspace") -> Awaitable["list[Check]"]:
         """More lines for `settlement doctor`. Define it with `async def`."""
+
+    @_hookspec
+    def start_exporters(self, flush: ExitStack) -> None:
+        """Start sending traces or metrics somewhere. `flush` is closed when the work ends."""
+
+    @_hookspec
+    def file_kinds(self) -> Mapping[str, str]:
+        """More kinds for `settlement import`, each with the "module:name" of its `FileKind`."""
+
+    @_hookspec(firstresult=True)
+    def stripe_source(self, kind: str) -> "Source | None":
+        """What `settlement import KIND --from-stripe` reads in place of a file."""
 
 
 @cache

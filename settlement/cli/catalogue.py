@@ -55,10 +55,6 @@ _CORE = {
     "Answer a customer": ("statement:statement", "paperwork:resend", "accounts:erase"),
     "Close the month": (
         "audit:audit",
-        "export:export",
-        "accountant:journal",
-        "accountant:tax_return",
-        "accountant:mrr",
         "backup:backup",
     ),
     "Clear what is stuck": (
@@ -68,7 +64,10 @@ _CORE = {
         "budgets:budgets",
         "backup:restore",
     ),
-    "For engineers": ("run:worker", "prune:prune", "score_model:score_model"),
+    "For engineers": (
+        "run:worker",
+        "prune:prune",
+    ),
 }
 
 

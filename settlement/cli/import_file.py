@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from settlement import plugins
 from settlement.cli.common import (
     AnyByOption,
     ConfigOption,
@@ -17,12 +19,15 @@ from settlement.cli.common import (
     with_database,
 )
 from settlement.cli.output import count, print_json, progress, say
-from settlement.importing.options import DateOrder, DecimalMark, Kind, Options
+from settlement.config import Workspace
+from settlement.errors import SettlementError
+from settlement.importing import files, kinds
+from settlement.importing.options import DateOrder, DecimalMark, Options
 from settlement.importing.report import Report, RowsRejected, listed
+from settlement.ledger.sql import Database
 
-if TYPE_CHECKING:
-    from settlement.config import Workspace
-    from settlement.ledger.sql import Database
+Kind = StrEnum("Kind", [*files.STORES, *kinds.added()])  # type: ignore[misc]
+_stripe_source = plugins.installed().hook.stripe_source
 
 
 def import_(
@@ -77,22 +82,28 @@ def import_(
         str | None, typer.Option(help="If not UTF-8, UTF-16 or Windows-1252.")
     ] = None,
     from_stripe: Annotated[
-        bool, typer.Option("--from-stripe", help="Read accounts from Stripe, in place of a file.")
+        bool,
+        typer.Option(
+            "--from-stripe",
+            help="Read accounts from Stripe, in place of a file.",
+            hidden=not _stripe_source.get_hookimpls(),
+        ),
     ] = False,
     by: AnyByOption = None,
     reason: ReasonOption = "",
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Import accounts, subscriptions, usage, adjustments, notes, charges, payments or rates.
+    """Import a file of accounts, subscriptions, usage or another kind.
 
     A file is stored whole or not at all, and importing it again changes nothing.
 
     Example: settlement import usage october.csv --dry-run
     """
-    from settlement.importing import files
-
-    if from_stripe == bool(file) or (from_stripe and kind != "accounts"):
+    if from_stripe and not _stripe_source.get_hookimpls():
+        raise SettlementError("--from-stripe needs settlement/extras/from_stripe. Put it back.")
+    source = _stripe_source(kind=kind) if from_stripe else None
+    if from_stripe == bool(file) or (from_stripe and not source):
         raise typer.BadParameter("name one file, or for accounts use --from-stripe in its place")
     if add and replace:
         raise typer.BadParameter("choose --add or --replace, not both")
@@ -110,20 +121,14 @@ def import_(
         decimal=decimal,
     )
 
-    async def store(workspace: "Workspace", database: "Database") -> Report:
-        if file and kind == "payments":
-            from settlement.decisions import bank_statement
-
-            record = partial(bank_statement.store, sign(by, reason))
-            settings = workspace.settings
-            return await files.import_file(database, settings, kind, file, options, bar, record)
-        if file:
-            return await files.import_file(database, workspace.settings, kind, file, options, bar)
-        from settlement.importing.from_stripe import import_customers
-        from settlement.wiring import payments_for
-
-        connect = partial(payments_for, workspace, database)
-        return await import_customers(database, workspace, connect, options, bar)
+    async def store(workspace: Workspace, database: Database) -> Report:
+        if source:
+            report: Report = await source(database, workspace, options, bar)
+            return report
+        assert file
+        added, settings = kinds.find(kind), workspace.settings
+        record = partial(added.store, sign(by, reason)) if added else None
+        return await files.import_file(database, settings, str(kind), file, options, bar, record)
 
     try:
         with progress(f"Importing {kind}", 100) as bar:

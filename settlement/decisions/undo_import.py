@@ -12,9 +12,9 @@ from settlement.bills import bills, late_usage, restatements
 from settlement.bills.bills import Bill
 from settlement.bills.draft import reopen
 from settlement.config import Settings
-from settlement.decisions import bank_statement
 from settlement.errors import AlreadyRecorded, SettlementError
 from settlement.gate import Signature
+from settlement.importing import kinds
 from settlement.ledger import grants, leases
 from settlement.ledger.sql import Database, Sql
 
@@ -64,7 +64,9 @@ async def undo_import(
         undone = Undone(await _undoable(sql, known, import_id))
         undo_id = await imports.begin_undo(sql, undone.imported, signature.by, signature.why)
         if undone.imported.kind == "payments":
-            reversed_ = await bank_statement.reverse_all(sql, settings, import_id, signature)
+            if (statement := kinds.find("payments")) is None:
+                raise SettlementError("Undoing payments needs settlement/extras/bank. Put it back.")
+            reversed_ = await statement.undo(sql, settings, import_id, signature)
             undone.removed = len(reversed_)
             undone.tell("These payments are reversed:", *reversed_)
         else:

@@ -1,1 +1,1 @@
-"""What customers and accountants receive: PDFs, mail and registers. No database access."""
+"""Invoices and credit notes: their numbers, their words and their PDFs."""

@@ -4,6 +4,7 @@ import re
 from datetime import date, timedelta
 from logging import getLogger
 from typing import Literal
+from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 from settlement.billing import deadlines, numbering
@@ -246,3 +247,9 @@ async def reserve_number(sql: Sql, settings: Settings, bill: bills.Bill, invoice
         sequence=sequence,
     )
     return sequence
+
+
+def file_name(document: Document) -> str:
+    """`invoice-IN_2627_000001.pdf`. Different numbers never share a name."""
+    number = quote(document.number, safe="/").replace("_", "%5F").replace("/", "_")
+    return f"{document.kind.replace('_', '-')}-{number}.pdf"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from settlement.errors import SettlementError
-from settlement.importing import statement_columns
+from settlement.importing import kinds
 from settlement.importing.cells import clean, key
 from settlement.importing.layout import Layout, Place
 from settlement.importing.numbers import currencies_of
@@ -84,7 +84,6 @@ _COLUMNS: dict[Kind, dict[str, str]] = {
         "*currency": "",
         "*id": "charge_id",
     },
-    "payments": statement_columns.COLUMNS,
     "rates": {
         "currency": "from from_currency",
         "to": "to_currency",
@@ -114,15 +113,15 @@ _RESCALED = re.compile(
 class Columns:
     def __init__(self, kind: Kind, options: Options) -> None:
         self.kind = kind
-        self._aliases = {name.lstrip("*"): also.split() for name, also in _COLUMNS[kind].items()}
+        self._added = kinds.find(kind)
+        columns = self._added.columns if self._added else _COLUMNS[kind]
+        self._aliases = {name.lstrip("*"): also.split() for name, also in columns.items()}
         self._mapped = {self._known(name, "--map"): to for name, to in options.columns.items()}
         self._ignored = {key(heading) for heading in (*options.ignore, *REJECTS_HEADINGS)}
         self.defaults = {
             self._known(name, "--default"): clean(value) for name, value in options.defaults.items()
         }
-        self.required = [
-            name for name in _COLUMNS[kind] if name[0] != "*" and name not in self.defaults
-        ]
+        self.required = [name for name in columns if name[0] != "*" and name not in self.defaults]
 
     def layout(self, headings: Sequence[str]) -> Layout:
         layout = Layout([" ".join(clean(heading).split()) for heading in headings[:MOST_COLUMNS]])
@@ -144,8 +143,8 @@ class Columns:
             for column, aliases in self._aliases.items()
             if column not in (*self._mapped, "source")
         }
-        if self.kind == "payments":
-            statement_columns.place(layout, names, loose)
+        if self._added:
+            self._added.place(layout, names, loose)
         for keys, most in ((exact, 1), (exact, None), (loose, None)):
             for column in names:
                 _place(layout, column, names[column][:most], keys)

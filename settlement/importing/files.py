@@ -33,7 +33,7 @@ _UNREADABLE = {
 }
 
 Store = Callable[[Batch], Awaitable[None]]
-_STORES: dict[Kind, Store] = {
+STORES: dict[Kind, Store] = {
     "accounts": accounts.store,
     "subscriptions": subscriptions.store,
     "usage": usage.store,
@@ -55,7 +55,7 @@ async def import_file(
 ) -> Report:
     """Raises RowsRejected if any row is bad and `skip_invalid` is off, in a dry run too.
 
-    Payments move the books, so their `store` comes from `decisions/bank_statement.py`.
+    A kind that an extra adds brings its own `store`.
     """
     try:
         rejects_path = _rejects_path(path, options)
@@ -71,7 +71,7 @@ async def import_file(
         async with database.transaction() as sql:
             import_id = await imports.begin(sql, kind, name, digest)
             batch = Batch(import_id, sql, settings, options, table, report, rejected, on_progress)
-            await (store or _STORES[kind])(batch)
+            await (store or STORES[kind])(batch)
             report.notices += batch.remarks.notices()
             if unused := ", ".join(table.unused_headings):
                 report.notices.append(f"Columns not used: {unused[:500]}.")

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-Kind = Literal[
-    "accounts", "subscriptions", "usage", "adjustments", "notes", "charges", "payments", "rates"
-]
+Kind = str
+"""What a file holds: one of `files.STORES`, or a kind that an extra adds."""
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
 

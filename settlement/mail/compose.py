@@ -11,8 +11,8 @@ import jinja2
 
 from providers.text import one_line
 from settlement.billing.drafts import Document
+from settlement.documents.documents import file_name
 from settlement.documents.overrides import broken_template, template_path
-from settlement.documents.registers import file_name
 from settlement.documents.view import View, view_of
 from settlement.errors import SettlementError
 from settlement.mail import mime

@@ -4,8 +4,8 @@ from datetime import date
 
 import pytest
 
+from settlement.extras.scoring.labelled import LabelledNote
 from settlement.notes.held import held_note
-from settlement.notes.labelled import LabelledNote
 from settlement.notes.read import read_notes
 from tests.notes.scripted import Scripted
 

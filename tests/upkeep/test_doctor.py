@@ -6,7 +6,7 @@ import pytest
 
 from settlement.config.timeouts import Timeouts
 from settlement.database.local import discard
-from settlement.notes.labelled import labelled_notes
+from settlement.extras.scoring.labelled import labelled_notes
 from tests.money.helpers import open_accounts
 from tests.support.office import INDIAN, account_row
 

@@ -12,10 +12,10 @@ from settlement.bills import approval, bills
 from settlement.corrections import refunds, tickets
 from settlement.decisions import approvals, paperwork, redraft, resolve, transfers
 from settlement.errors import SettlementError
-from settlement.extras.dashboard import choices
+from settlement.extras.dashboard import choices, overview
 from settlement.extras.dashboard.site import Site
 from settlement.gate import Overtaken, Signature, Target, check_repeat
-from settlement.reports import needs, overview
+from settlement.reports import needs
 from settlement.reports.needs import Need
 
 Form = Mapping[str, str]

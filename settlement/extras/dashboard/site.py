@@ -13,10 +13,11 @@ from starlette.responses import HTMLResponse, Response
 from settlement.billing.periods import Period
 from settlement.config import Workspace
 from settlement.errors import SettlementError
+from settlement.extras.dashboard import overview
 from settlement.extras.dashboard.access import Gate
 from settlement.extras.dashboard.rendering import render
 from settlement.ledger.sql import Database, Sql
-from settlement.reports import needs, overview
+from settlement.reports import needs
 
 NAME_COOKIE = "settlement_name"
 _NEWS_COOKIE = "settlement_news"

@@ -11,8 +11,8 @@ from starlette.responses import RedirectResponse, Response
 from providers.contracts import ProviderError
 from settlement import wiring
 from settlement.errors import SettlementError
+from settlement.extras.dashboard import overview
 from settlement.extras.dashboard.site import Site, period_in
-from settlement.reports import overview
 from settlement.reports.audit.month import Audit, audit
 
 log = getLogger(__name__)

@@ -6,9 +6,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from settlement.accounts import accounts, agreements
+from settlement.extras.dashboard import overview
 from settlement.extras.dashboard.pages.needs import page_number
 from settlement.extras.dashboard.site import Site, download, or_not_found
-from settlement.reports import debt, needs, overview, search, status
+from settlement.reports import debt, needs, search, status
 from settlement.reports.statement import statement
 from settlement.reports.statement_pdf import statement_pdf
 

@@ -8,10 +8,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from settlement.extras.dashboard import overview
 from settlement.extras.dashboard.chart import History
 from settlement.extras.dashboard.site import Site, period_in
 from settlement.ledger.sql import Sql
-from settlement.reports import overview, status
+from settlement.reports import status
 from settlement.reports.status import Standing
 
 _ROWS_AT_A_GLANCE, _ROWS_A_PAGE = 15, 50

@@ -14,14 +14,14 @@ from settlement.corrections import refunds
 from settlement.corrections.refunds import Ticket
 from settlement.decisions import approvals
 from settlement.decisions.approvals import Approval
-from settlement.extras.dashboard import choices
+from settlement.extras.dashboard import choices, overview
 from settlement.extras.dashboard.choices import Choice
+from settlement.extras.dashboard.overview import Evidence
 from settlement.extras.dashboard.site import Site
 from settlement.gate import Target
 from settlement.ledger.sql import Sql
-from settlement.reports import needs, overview
+from settlement.reports import needs
 from settlement.reports.needs import Need
-from settlement.reports.overview import Evidence
 
 _CARDS_A_PAGE, _APPROVALS_AT_ONCE = 20, 100
 

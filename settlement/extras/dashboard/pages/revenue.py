@@ -9,9 +9,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from settlement.billing.periods import Period
+from settlement.extras.accountant.recurring import Recurring, recurring_revenue
+from settlement.extras.dashboard import overview
 from settlement.extras.dashboard.site import Site, period_in
-from settlement.reports import overview
-from settlement.reports.recurring import Recurring, recurring_revenue
 
 _MONTHS, _MOST_MOVES = 3, 20
 _PATIENCE_SECONDS = 1

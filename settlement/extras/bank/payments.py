@@ -1,6 +1,6 @@
 """The money that came in, from a bank statement as banks export it.
 
-Which invoice a line pays is decided in `decisions/bank_statement.py`.
+Which invoice a line pays is decided in `matching.py`.
 """
 
 import hashlib

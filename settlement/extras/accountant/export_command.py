@@ -9,6 +9,7 @@ import typer
 from settlement.billing.periods import Period
 from settlement.cli.common import ConfigOption, Month, SellerOption, load_workspace, with_database
 from settlement.cli.output import count, progress, table, warn
+from settlement.extras.accountant import exports
 
 
 class Part(StrEnum):
@@ -46,8 +47,6 @@ def export(
 
     Example: settlement export 2026-10 --only tax --format json
     """
-    from settlement.reports import exports
-
     workspace, parts = load_workspace(config), [part for part in Part if part in (only or Part)]
     workspace.settings.check_seller(seller)
     with exports.staged(

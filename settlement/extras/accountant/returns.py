@@ -11,12 +11,12 @@ from settlement.billing.periods import Period
 from settlement.billing.tax import HOME_TAXES
 from settlement.config import Settings
 from settlement.documents import documents
-from settlement.documents.sheets import Cell, Sheet
 from settlement.errors import SettlementError
+from settlement.extras.accountant import gstr1
+from settlement.extras.accountant.home import FIRST_ISSUED, Rates, need_rates
+from settlement.extras.accountant.sheets import Cell, Sheet
+from settlement.extras.accountant.supplies import Supply
 from settlement.ledger.sql import Sql
-from settlement.reports import gstr1
-from settlement.reports.home import FIRST_ISSUED, Rates, need_rates
-from settlement.reports.supplies import Supply
 
 _TRACE = (
     *("number", "kind", "issued_on", "corrects", "account", "customer", "customer_tax_id"),

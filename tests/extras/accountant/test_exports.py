@@ -7,8 +7,9 @@ from decimal import Decimal
 
 import pytest
 
-from settlement.documents.registers import REGISTERS, file_name
-from settlement.documents.sheets import write_sheet
+from settlement.documents.documents import file_name
+from settlement.extras.accountant.registers import REGISTERS
+from settlement.extras.accountant.sheets import write_sheet
 from tests.documents.samples import CREDIT_NOTE, ENDORSEMENT, EXPORT, INTRA_STATE, UK, changed
 
 ROW = ("=é", -3, Decimal("-9.50"), Decimal("1E-12"), date(2026, 11, 1), None)

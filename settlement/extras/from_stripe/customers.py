@@ -2,8 +2,9 @@
 
 import csv
 import json
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,9 +14,7 @@ from settlement.errors import SettlementError
 from settlement.importing.batch import Progress
 from settlement.importing.files import Options, Report, import_file
 from settlement.ledger.sql import Database
-
-Connect = Callable[[str], Payments]
-"""Makes the client for the key in this variable."""
+from settlement.wiring import payments_for
 
 _HEADINGS = ["customer_at_stripe", "name", "email", "address", "country", "state", "tax_id"]
 
@@ -23,7 +22,6 @@ _HEADINGS = ["customer_at_stripe", "name", "email", "address", "country", "state
 async def import_customers(
     database: Database,
     workspace: Workspace,
-    connect: Connect,
     options: Options,
     on_progress: Progress,
 ) -> Report:
@@ -38,6 +36,7 @@ async def import_customers(
     ]
     # A seller whose customers all pay on terms has no key.
     keys = list(filter(workspace.variable, sellers_by_key)) or list(sellers_by_key)
+    connect = partial(payments_for, workspace, database)
     rows = [row for key in keys async for row in _rows(connect(key), sellers_by_key[key])]
     if not rows:
         raise SettlementError(

@@ -12,9 +12,9 @@ from settlement.billing.money import plain, to_major
 from settlement.billing.periods import Period
 from settlement.config import Settings
 from settlement.config.settings import XeroSettings
-from settlement.documents.sheets import Cell, write_sheet
-from settlement.reports.home import need_rates
-from settlement.reports.journal import Entry
+from settlement.extras.accountant.home import need_rates
+from settlement.extras.accountant.journal import Entry
+from settlement.extras.accountant.sheets import Cell, write_sheet
 
 XERO_MOST_LINES = 300
 

@@ -4,10 +4,10 @@ import pytest
 
 from settlement.billing import deadlines
 from settlement.billing.credits import credit
-from settlement.billing.deferral import schedules
 from settlement.billing.drafts import Document
 from settlement.billing.periods import Period
 from settlement.billing.pricing import price
+from settlement.extras.accountant.deferral import schedules
 from tests.billing.builders import CUSTOMER, INDIA, UK, adjust, bill, but, flat, plan, row
 
 YEAR = bill(plan("365", billed="advance", interval="year"), rows=[row(start=1)])

@@ -7,7 +7,7 @@ import pytest
 
 from settlement.billing import remittance
 from settlement.billing.remittance import Phrases
-from settlement.importing import payments
+from settlement.extras.bank import payments
 from settlement.importing.files import RowsRejected, import_file
 
 STATEMENTS = {

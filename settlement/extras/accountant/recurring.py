@@ -12,10 +12,10 @@ from settlement.accounts.accounts import Account
 from settlement.billing.drafts import Unbillable
 from settlement.billing.parties import Customer
 from settlement.billing.periods import Period
-from settlement.billing.recurring import monthly_fees
 from settlement.billing.tax import levy
 from settlement.config import Settings
 from settlement.errors import SettlementError
+from settlement.extras.accountant.monthly_fees import monthly_fees
 from settlement.ledger.sql import Sql
 
 MOST_MONTHS = 120

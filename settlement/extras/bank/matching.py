@@ -14,10 +14,11 @@ from settlement.bills import bills
 from settlement.bills.bills import Bill
 from settlement.config import Settings
 from settlement.errors import AlreadyRecorded
+from settlement.extras.bank import columns, payments
+from settlement.extras.bank.payments import Line
 from settlement.gate import Signature
-from settlement.importing import payments
 from settlement.importing.batch import Batch
-from settlement.importing.payments import Line
+from settlement.importing.kinds import FileKind
 from settlement.importing.report import Change, Problem
 from settlement.ledger import leases
 from settlement.ledger.sql import Row, Sql
@@ -265,3 +266,6 @@ def _told(line: Line, bill: Bill, transfer: Transfer, surplus_minor: int) -> str
         f"{money(surplus_minor)} too much, which is credit": surplus_minor,
     }
     return "; ".join(words for words, amount_minor in parts.items() if amount_minor > 0)
+
+
+STATEMENT = FileKind(columns.COLUMNS, columns.place, store, reverse_all)

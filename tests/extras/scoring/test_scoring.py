@@ -5,8 +5,8 @@ import pytest
 from providers.contracts import Misconfigured, Refused
 from settlement.billing.approval import ApprovalPolicy
 from settlement.errors import SettlementError
-from settlement.notes.labelled import LabelledNote, labelled_notes, load_notes
-from settlement.notes.score import Tally, score
+from settlement.extras.scoring.labelled import LabelledNote, labelled_notes, load_notes
+from settlement.extras.scoring.score import Tally, score
 from tests.notes.scripted import Scripted
 
 ALL = [*labelled_notes(), *load_notes(Path(__file__).with_name("tuning_notes.toml"), {})]

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
-from urllib.parse import quote
 
 from settlement.billing.drafts import Document, TaxLine
 from settlement.billing.money import to_major
-from settlement.documents.sheets import Cell
 from settlement.documents.view import place_of_supply
+from settlement.extras.accountant.sheets import Cell
 
 Row = tuple[Cell, ...]
 
@@ -146,12 +145,6 @@ REGISTERS = {
     "lines": Register(LINE_COLUMNS, line_rows),
     "tax": Register(TAX_COLUMNS, tax_rows),
 }
-
-
-def file_name(document: Document) -> str:
-    """`invoice-IN_2627_000001.pdf`. Different numbers never share a name."""
-    number = quote(document.number, safe="/").replace("_", "%5F").replace("/", "_")
-    return f"{document.kind.replace('_', '-')}-{number}.pdf"
 
 
 def _identity(document: Document) -> Row:

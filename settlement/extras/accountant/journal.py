@@ -11,14 +11,14 @@ from datetime import date
 
 from pydantic import TypeAdapter
 
-from settlement.billing import deferral
 from settlement.billing.drafts import Exchange
 from settlement.billing.periods import Period
 from settlement.billing.terms import Billed
 from settlement.config import Settings
 from settlement.documents import documents
+from settlement.extras.accountant import deferral
+from settlement.extras.accountant.home import Rates
 from settlement.ledger.sql import Row, Sql
-from settlement.reports.home import Rates
 
 _WORDS = {
     "invoiced": "Invoice",

@@ -7,8 +7,8 @@ from decimal import Decimal
 from settlement.billing import india
 from settlement.billing.money import to_major
 from settlement.billing.tax import HOME_TAXES
-from settlement.documents.sheets import Cell, Sheet
-from settlement.reports.supplies import Supply
+from settlement.extras.accountant.sheets import Cell, Sheet
+from settlement.extras.accountant.supplies import Supply
 
 LARGE_MINOR = 1_00_000_00
 """Above this, an invoice to a consumer in another state is listed by itself."""

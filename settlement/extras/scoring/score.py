@@ -11,7 +11,7 @@ from settlement.billing.approval import ApprovalPolicy
 from settlement.billing.money import to_major, to_minor
 from settlement.billing.pricing import price
 from settlement.billing.readings import Reading
-from settlement.notes.labelled import LabelledNote, labelled_notes
+from settlement.extras.scoring.labelled import LabelledNote, labelled_notes
 from settlement.notes.prompts import PROMPT_VERSION
 from settlement.notes.proposals import propose_refund
 from settlement.notes.read import read_notes

@@ -12,7 +12,7 @@ from settlement.cli.paragraphs import say_wrapped
 from settlement.errors import SettlementError
 
 if TYPE_CHECKING:
-    from settlement.notes.score import Result, Score
+    from settlement.extras.scoring.score import Result, Score
 
 
 def score_model(
@@ -31,9 +31,9 @@ def score_model(
     import asyncio
 
     from settlement import telemetry, wiring
+    from settlement.extras.scoring.labelled import labelled_notes, load_notes
+    from settlement.extras.scoring.score import score
     from settlement.notes.ask import region_objection
-    from settlement.notes.labelled import labelled_notes, load_notes
-    from settlement.notes.score import score
 
     workspace = load_workspace(config)
     labelled = load_notes(notes, workspace.settings.plans) if notes else labelled_notes()

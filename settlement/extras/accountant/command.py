@@ -3,7 +3,7 @@
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -18,10 +18,14 @@ from settlement.cli.common import (
     with_snapshot,
 )
 from settlement.cli.output import count, print_json, say, table, warn
+from settlement.cli.shapes import amounts
 from settlement.errors import SettlementError
-
-if TYPE_CHECKING:
-    from settlement.reports.returns import TaxReturn
+from settlement.extras.accountant import journal_formats as formats
+from settlement.extras.accountant.exports import write_sheets
+from settlement.extras.accountant.journal import journal as read_journal
+from settlement.extras.accountant.recurring import recurring_revenue
+from settlement.extras.accountant.returns import TaxReturn
+from settlement.extras.accountant.returns import tax_return as read_return
 
 LastMonth = Annotated[
     str | None, typer.Argument(metavar="LAST_MONTH", help="For several months.", show_default=False)
@@ -51,9 +55,6 @@ def journal(
 
     Example: settlement journal --seller uk --from 2026-11-01 --to 2026-11-30 --format xero
     """
-    from settlement.reports import journal_formats as formats
-    from settlement.reports.journal import journal as read
-
     settings = load_workspace(config).settings
     if first and last and last < first:
         raise typer.BadParameter("it is before --from", param_hint="--to")
@@ -63,7 +64,7 @@ def journal(
             names = ", ".join(settings.sellers)
             raise SettlementError(f"Xero keeps one company's books. Add --seller: {names}.")
     days = [each.date() if each else None for each in (first, last)]
-    entries = with_snapshot(config, lambda sql: read(sql, settings, seller, *days))
+    entries = with_snapshot(config, lambda sql: read_journal(sql, settings, seller, *days))
     sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
     if format == "beancount":
         formats.write_beancount(sys.stdout, entries)
@@ -90,11 +91,9 @@ def tax_return(
 
     Example: settlement tax-return 2026-10 2026-12 --seller uk --to returns
     """
-    from settlement.reports.returns import tax_return as read
-
     settings, first = load_workspace(config).settings, Period.parse(month)
     last = Period.parse(last_month or month)
-    found = with_snapshot(config, lambda sql: read(sql, settings, seller, first, last))
+    found = with_snapshot(config, lambda sql: read_return(sql, settings, seller, first, last))
     written = _write_sections(found, to) if to else []
     if as_json:
         heading = {"seller": seller, "scheme": found.scheme, "currency": found.currency}
@@ -113,7 +112,7 @@ def tax_return(
         warn(warning)
 
 
-def _print_return(found: "TaxReturn") -> None:
+def _print_return(found: TaxReturn) -> None:
     months = " to ".join(dict.fromkeys(each.name for each in (found.first, found.last)))
     issued = count(len(found.sheets["documents"].rows), "document")
     say(f"{found.seller}: {issued} issued in {months}. Nothing was filed.", "bold")
@@ -127,9 +126,7 @@ def _print_return(found: "TaxReturn") -> None:
         table(("Country", ">%", "", ">Net", ">Tax", ">Documents"), abroad)
 
 
-def _write_sections(found: "TaxReturn", folder: Path) -> list[tuple[Path, str]]:
-    from settlement.reports.exports import write_sheets
-
+def _write_sections(found: TaxReturn, folder: Path) -> list[tuple[Path, str]]:
     months = "-to-".join(dict.fromkeys(map(str, (found.first, found.last))))
     sheets = {f"{name}-{found.seller}-{months}.csv": each for name, each in found.sheets.items()}
     return [(each.path, count(each.rows, "row")) for each in write_sheets(folder, sheets)]
@@ -149,9 +146,6 @@ def mrr(
 
     Example: settlement mrr 2026-01 2026-10
     """
-    from settlement.cli.shapes import amounts
-    from settlement.reports.recurring import recurring_revenue
-
     settings, first = load_workspace(config).settings, Period.parse(month)
     last = Period.parse(last_month or month)
     found = with_snapshot(config, lambda sql: recurring_revenue(sql, settings, first, last, seller))

@@ -15,11 +15,12 @@ from typing import Literal
 from settlement.billing.money import to_major
 from settlement.billing.periods import Period
 from settlement.documents import documents
-from settlement.documents.registers import HOME_COLUMNS, REGISTERS, file_name
-from settlement.documents.sheets import Cell, Sheet, write_sheet
+from settlement.documents.documents import file_name
 from settlement.errors import SettlementError
+from settlement.extras.accountant.home import FIRST_ISSUED, Rates
+from settlement.extras.accountant.registers import HOME_COLUMNS, REGISTERS
+from settlement.extras.accountant.sheets import Cell, Sheet, write_sheet
 from settlement.ledger.sql import Database, Row
-from settlement.reports.home import FIRST_ISSUED, Rates
 
 PAYMENT_COLUMNS = (
     *("date", "kind", "invoice", "credit_note", "period", "seller", "account", "customer"),
