@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import pluggy
 
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from settlement.agent.worker import Worker
     from settlement.config import Workspace
     from settlement.importing.kinds import Source
-    from settlement.reports.doctor import Check
 
 hookimpl = pluggy.HookimplMarker("settlement")
 _hookspec = pluggy.HookspecMarker("settlement")
@@ -29,6 +28,16 @@ class Command:
     group: str = "From your plug-ins"
 
 
+@dataclass(frozen=True)
+class Check:
+    """One line of `settlement doctor`."""
+
+    name: str
+    status: Literal["ok", "warn", "fail", "skip"]
+    detail: str
+    accounts: tuple[str, ...] = ()
+
+
 class Hooks(Protocol):
     """What a plug-in may define. It takes only the arguments that it wants."""
 
@@ -41,7 +50,7 @@ class Hooks(Protocol):
         """What runs the graphs, in place of the built-in worker."""
 
     @_hookspec
-    def doctor_checks(self, workspace: "Workspace") -> Awaitable["list[Check]"]:
+    def doctor_checks(self, workspace: "Workspace") -> Awaitable[list[Check]]:
         """More lines for `settlement doctor`. Define it with `async def`."""
 
     @_hookspec
@@ -51,6 +60,10 @@ class Hooks(Protocol):
     @_hookspec
     def file_kinds(self) -> Mapping[str, str]:
         """More kinds for `settlement import`, each with the "module:name" of its `FileKind`."""
+
+    @_hookspec
+    def file_readers(self) -> Mapping[str, str]:
+        """For "xlsx" or "JSON", the "module:name" of the `Table` that reads it."""
 
     @_hookspec(firstresult=True)
     def stripe_source(self, kind: str) -> "Source | None":

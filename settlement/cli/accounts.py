@@ -1,4 +1,4 @@
-"""Decisions about a whole account: `credit`, `hold`, `release` and `erase`."""
+"""Decisions about a whole account: `credit`, `hold` and `release`."""
 
 from typing import Annotated
 
@@ -9,8 +9,6 @@ from settlement.cli.common import (
     AnyByOption,
     ConfigOption,
     ReasonOption,
-    YesOption,
-    is_interactive,
     sign,
     with_database,
 )
@@ -63,25 +61,3 @@ def release(account: Account, by: AnyByOption = None, config: ConfigOption = Non
 
     with_database(config, lambda _, db: set_hold(db, account, sign(by), held=False))
     say(f"{account} is no longer on hold. The next run, or a worker, goes on with its bills.")
-
-
-def erase(
-    account: Account,
-    by: AnyByOption = None,
-    reason: ReasonOption = "",
-    yes: YesOption = False,
-    config: ConfigOption = None,
-) -> None:
-    """Remove a former customer's personal data, and say what must stay.
-
-    Example: settlement erase acme --reason "Asked on 3 November"
-    """
-    from settlement.decisions import erase
-
-    if is_interactive() and not yes:
-        typer.confirm(f"This can't be undone. Erase {account}?", abort=True, err=True)
-    with_database(config, lambda _, db: erase.erase(db, account, sign(by, reason)))
-    for heading, lines in ((f"Erased from {account}", erase.GONE), ("Kept", erase.KEPT)):
-        say(heading, "bold")
-        for line in lines:
-            say(f"  {line}")

@@ -16,7 +16,7 @@ from settlement.plugins import Command
 
 # Each group's commands as "module:function" in this folder, with the everyday ones first.
 _CORE = {
-    "Start here": ("init:init", "doctor:doctor"),
+    "Start here": ("init:init",),
     "Every month": (
         "import_file:import_",
         "preview:preview",
@@ -32,11 +32,8 @@ _CORE = {
         "approve:adjust",
         "approve:dismiss_note",
         "approve:redraft",
-        "imports:imports",
-        "imports:undo_import",
     ),
     "Get paid": (
-        "debt:debt",
         "payments:record_payment",
         "payments:reverse_payment",
         "cancel:retry",
@@ -46,28 +43,20 @@ _CORE = {
     ),
     "Refund or correct an invoice": (
         "refund:refund",
-        "paperwork:credit_note",
+        "refund:credit_note",
         "accounts:credit",
-        "paperwork:reissue",
         "cancel:cancel",
         "cancel:rebill",
     ),
-    "Answer a customer": ("statement:statement", "paperwork:resend", "accounts:erase"),
-    "Close the month": (
-        "audit:audit",
-        "backup:backup",
-    ),
+    "Answer a customer": (),
+    "Close the month": ("backup:backup",),
     "Clear what is stuck": (
         "check:check",
         "resolve:reconcile",
         "resolve:resolve",
-        "budgets:budgets",
         "backup:restore",
     ),
-    "For engineers": (
-        "run:worker",
-        "prune:prune",
-    ),
+    "For engineers": ("run:worker",),
 }
 
 
@@ -98,7 +87,7 @@ class _Catalogue(Mapping[str, Any]):
     def listed(self) -> dict[str, Command]:
         added = [each for some in plugins.installed().hook.commands()[::-1] for each in some]
         commands = [*_core(), *added]
-        groups = list(dict.fromkeys(each.group for each in commands))
+        groups = [*_CORE, *(each.group for each in added)]
         return {each.name: each for each in sorted(commands, key=lambda c: groups.index(c.group))}
 
     def __getitem__(self, name: str) -> Any:

@@ -1,18 +1,22 @@
-"""`refund`."""
+"""`refund` and `credit-note`."""
 
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from settlement.agent.worker import Worker
+from settlement.cli import workers
 from settlement.cli.common import (
     NEEDS_A_PERSON,
     AnyByOption,
     ConfigOption,
+    Invoice,
     JsonOption,
     YesOption,
     sign,
 )
 from settlement.cli.output import print_json, say
+from settlement.decisions import paperwork
 from settlement.errors import SettlementError
 
 if TYPE_CHECKING:
@@ -120,3 +124,29 @@ def _print_refund(result: "Ticket", *, as_json: bool) -> None:
         if result.state == "processing":
             note = " A later run, or a worker, follows it to the end."
         say(f"{result.ticket}: {spoken(minor, currency)} of {result.invoice}, {state}.{note}")
+
+
+def credit_note(
+    invoice: Invoice,
+    amount: Annotated[str, typer.Option(help="Including tax.")],
+    ticket: Annotated[str, typer.Option(help="Its identity: one ticket, one credit note.")],
+    reason: Annotated[str, typer.Option("--reason", "--why", help="Printed on the credit note.")],
+    by: AnyByOption = None,
+    yes: YesOption = False,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Reduce an invoice, paid or not. No money moves.
+
+    It comes off what is owed. Whatever had been paid becomes credit for later invoices.
+
+    Example: settlement credit-note UK-000012 --amount 12.00 --ticket T-3 --reason "Outage"
+    """
+
+    async def job(worker: Worker) -> bool:
+        asked = (invoice, amount, ticket, sign(by, reason))
+        thread_id = await paperwork.credit_note(worker.database, worker.workspace.settings, *asked)
+        return await see_ticket_through(worker, thread_id, as_json=as_json)
+
+    if workers.with_worker(config, job, doing=f"credit {invoice}", yes=yes):
+        raise typer.Exit(NEEDS_A_PERSON)

@@ -1,12 +1,15 @@
 """Import one file: all of it in one transaction, or none of it."""
 
 import hashlib
+import pkgutil
+import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from tempfile import TemporaryFile
 
 from psycopg import Rollback
 
+from settlement import plugins
 from settlement.accounts import imports
 from settlement.config import Settings
 from settlement.errors import SettlementError
@@ -14,7 +17,6 @@ from settlement.importing import accounts, agreements, charges, rates, rejects, 
 from settlement.importing.batch import Batch, Progress
 from settlement.importing.columns import Columns
 from settlement.importing.formats.delimited import Delimited
-from settlement.importing.formats.objects import JSON_START, Objects
 from settlement.importing.formats.table import Table
 from settlement.importing.formats.text import TextFile
 from settlement.importing.options import Kind, Options
@@ -26,6 +28,7 @@ __all__ = ["Kind", "Options", "Report", "RowsRejected", "import_file"]
 MOST_USAGE_BYTES = 1_000_000_000
 MOST_OTHER_BYTES = 100_000_000
 
+_JSON_START = re.compile(r'(?:[\s\ufeff\x1a\x1e]|//[^\n]*)*+(\{|\[\s*[\[\]{"])')
 _UNREADABLE = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected workbook. Save it as plain .xlsx or CSV",
     b"\x1f\x8b": "compressed. Unpack it first",
@@ -96,15 +99,23 @@ def open_table(kind: Kind, path: Path, options: Options) -> Table:
         if head.startswith(signature):
             raise SettlementError(f"{path.name} is {cause}.")
     if head == b"PK\x03\x04":
-        from settlement.importing.formats.workbooks import Sheet  # openpyxl is slow to load.
-
-        return Sheet(path, columns, options.sheet)
+        return _reader("xlsx", path)(path, columns, options.sheet)
     if options.sheet is not None:
         raise SettlementError(f"{path.name} is not a workbook, so has no sheets. Drop --sheet.")
     file = TextFile(path, options.encoding)
     with file.open() as stream:
-        is_json = JSON_START.match(stream.read(4096))
-    return Objects(file, columns) if is_json else Delimited(file, columns)
+        is_json = _JSON_START.match(stream.read(4096))
+    return (_reader("JSON", path) if is_json else Delimited)(file, columns)
+
+
+def _reader(format: str, path: Path) -> Callable[..., Table]:
+    for readers in plugins.installed().hook.file_readers():
+        if format in readers:
+            reader: Callable[..., Table] = pkgutil.resolve_name(readers[format])
+            return reader
+    raise SettlementError(
+        f"{path.name} is {format}, which needs settlement/extras/file_formats. Save it as CSV."
+    )
 
 
 def _check_size(path: Path, most_bytes: int) -> None:

@@ -1,5 +1,6 @@
 """How a month stands, from our own tables."""
 
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from datetime import date
 from typing import NamedTuple
@@ -8,7 +9,6 @@ from settlement.bills.bills import INVOICE_CAUSE
 from settlement.books.journal import Position
 from settlement.ledger.presence import ALIVE
 from settlement.ledger.sql import Sql
-from settlement.reports.search import NAME_MATCHES, NUMBER_MATCHES, terms
 
 STATES = (
     *("pending", "awaiting_approval", "held", "invoiced", "processing", "unpaid"),
@@ -30,9 +30,9 @@ _LATEST = """b.period = %(period)s AND (b.state <> 'cancelled' OR NOT EXISTS (
     SELECT FROM bills later
     WHERE later.account = b.account AND later.period = b.period AND later.revision > b.revision))"""
 
-_MATCHES = f"""({NAME_MATCHES} OR EXISTS (
-    SELECT FROM bills r JOIN documents ON bill_id = r.id
-    WHERE (r.account, r.period) = (b.account, b.period) AND {NUMBER_MATCHES} OFFSET 0))"""
+
+Filter = tuple[str, Mapping[str, object]]
+"""A condition on the bill `b` and its account `a`, and the values that it names."""
 
 
 class Standing(NamedTuple):
@@ -97,7 +97,7 @@ async def standings(
     *,
     state: str | None = None,
     account: str | None = None,
-    search: str | None = None,
+    narrowed: Filter | None = None,
     after: str = "",
     limit: int | None = None,
     with_drafts: bool = False,
@@ -109,14 +109,13 @@ async def standings(
         "pending": "b.state IN ('pending', 'cancelling')",
         **dict.fromkeys(("paid", "written_off"), "b.state IN (%(state)s, 'carried')"),
     }.get(state or "", "b.state = %(state)s")
-    candidates = await _few_candidates(sql, search) if search else None
+    narrowing, values = narrowed or ("", {})
     filters = [
         condition
         for given, condition in (
             (state, f"{in_state} AND {_STATE} = %(state)s"),
             (account, "b.account = %(account)s"),
-            (candidates is not None, "b.account = ANY(%(candidates)s)"),
-            (search, _MATCHES),
+            (narrowing, narrowing),
         )
         if given
     ]
@@ -127,10 +126,9 @@ async def standings(
         period=period,
         state=state,
         account=account,
-        candidates=candidates,
         after=after,
         limit=limit,
-        **terms(search or ""),
+        **values,
     )
     return list(map(Standing._make, rows))
 
@@ -155,24 +153,6 @@ def _standings(*, with_drafts: bool = False) -> str:
             LEFT JOIN documents d ON d.cause = {INVOICE_CAUSE}
             LEFT JOIN positions p ON p.bill_id = b.id AND d.cause IS NOT NULL
             LEFT JOIN messages m ON m.id = b.id || '/receipt'"""
-
-
-async def _few_candidates(sql: Sql, search: str, most: int = 1000) -> list[str] | None:
-    """The accounts that could match, or None if so many do that a page fills quickly anyway.
-
-    Names and numbers are much less to read than a month of bills.
-    """
-    rows = await sql.all(
-        f"""SELECT id FROM accounts a WHERE {NAME_MATCHES}
-            UNION ALL
-            SELECT account FROM documents d JOIN bills b ON b.id = d.bill_id
-            WHERE number = ANY(ARRAY(
-                SELECT number FROM documents WHERE {NUMBER_MATCHES} LIMIT %(most)s))
-            LIMIT %(most)s""",
-        most=most,
-        **terms(search),
-    )
-    return [row.id for row in rows] if len(rows) < most else None
 
 
 async def counts(sql: Sql, period: str) -> dict[str, int]:

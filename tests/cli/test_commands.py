@@ -28,7 +28,7 @@ def test_each_command_has_an_example_that_parses(name):
 def test_help_lists_each_command_once_under_its_job():
     shown = CliRunner().invoke(app, "--help").output
     assert re.findall(r"^  ([a-z][a-z-]+)  ", shown, re.M) == list(COMMANDS)
-    assert "Get paid:\n  debt " in shown
+    assert shown.index("Every month:\n  import ") < shown.index("Get paid:\n  record-payment ")
 
 
 def test_help_imports_nothing_heavy():

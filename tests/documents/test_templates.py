@@ -8,7 +8,7 @@ from pypdf import PdfReader
 from settlement.documents import pdf
 from settlement.documents.overrides import SHIPPED
 from settlement.errors import SettlementError
-from settlement.mail.checks import check_templates
+from settlement.extras.doctor.mail import check_templates
 from settlement.mail.compose import compose
 from tests.documents.samples import INTER_STATE, UK
 

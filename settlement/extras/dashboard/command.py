@@ -1,5 +1,6 @@
 """`dashboard`."""
 
+import asyncio
 import signal
 from dataclasses import replace
 from typing import Annotated
@@ -8,6 +9,8 @@ import typer
 
 from settlement.cli.common import ConfigOption, load_workspace
 from settlement.cli.output import console
+from settlement.extras.dashboard.access import TOKEN_VARIABLE, Access
+from settlement.extras.dashboard.server import serving
 
 
 def dashboard(
@@ -29,11 +32,6 @@ def dashboard(
 
     Example: settlement dashboard --port 8400
     """
-    import asyncio
-
-    from settlement.extras.dashboard.access import TOKEN_VARIABLE, Access
-    from settlement.extras.dashboard.server import serving
-
     workspace = load_workspace(config)
     access = Access(public_host=public_host, user_header=user_header)
     if lasting_token := workspace.variable(TOKEN_VARIABLE):

@@ -12,8 +12,8 @@ from settlement.config import Workspace
 from settlement.database.connect import open_database
 from settlement.extras.drill.cases import Case
 from settlement.extras.drill.model import Statement
+from settlement.extras.receivables.statement import statement
 from settlement.reports.needs import Need, needs
-from settlement.reports.statement import statement
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,21 @@
 """`score-model`."""
 
+import asyncio
 from dataclasses import astuple
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from settlement import telemetry, wiring
 from settlement.cli.common import ConfigOption, JsonOption, load_workspace
 from settlement.cli.output import print_json, progress, say, table
 from settlement.cli.paragraphs import say_wrapped
+from settlement.decisions.redraft import describe
 from settlement.errors import SettlementError
-
-if TYPE_CHECKING:
-    from settlement.extras.scoring.score import Result, Score
+from settlement.extras.scoring.labelled import labelled_notes, load_notes
+from settlement.extras.scoring.score import Result, Score, score
+from settlement.notes.ask import region_objection
 
 
 def score_model(
@@ -28,13 +31,6 @@ def score_model(
 
     Example: settlement score-model --notes our-notes.toml
     """
-    import asyncio
-
-    from settlement import telemetry, wiring
-    from settlement.extras.scoring.labelled import labelled_notes, load_notes
-    from settlement.extras.scoring.score import score
-    from settlement.notes.ask import region_objection
-
     workspace = load_workspace(config)
     labelled = load_notes(notes, workspace.settings.plans) if notes else labelled_notes()
     if notes and (objection := region_objection(workspace.settings)):
@@ -45,7 +41,7 @@ def score_model(
             "No model is configured. Set SETTLEMENT_MODEL, with OPENAI_API_KEY or OPENAI_BASE_URL."
         )
 
-    async def run() -> "Score":
+    async def run() -> Score:
         try:
             with telemetry.exporting(workspace), progress("Notes", len(labelled)) as update:
                 return await score(model, update, labelled, workspace.settings.approval)
@@ -55,7 +51,7 @@ def score_model(
     (_print_json if as_json else _print_text)(asyncio.run(run()))
 
 
-def _print_json(score: "Score") -> None:
+def _print_json(score: Score) -> None:
     print_json(
         {
             "model": score.model,
@@ -79,7 +75,7 @@ def _print_json(score: "Score") -> None:
     )
 
 
-def _print_text(score: "Score") -> None:
+def _print_text(score: Score) -> None:
     for result in score.results:
         if result.outcome != "right":
             _print_mistake(result)
@@ -107,9 +103,7 @@ def _print_text(score: "Score") -> None:
     )
 
 
-def _print_mistake(result: "Result") -> None:
-    from settlement.decisions.redraft import describe
-
+def _print_mistake(result: Result) -> None:
     note, reading = result.note, result.reading
     expected, found = (
         f"refund {refund}" if refund else "; ".join(map(describe, adjustments)) or "nothing"

@@ -1,9 +1,11 @@
 """`support`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from settlement.agent.worker import Worker
+from settlement.cli import month_report, workers
 from settlement.cli.common import (
     NEEDS_A_PERSON,
     AnyByOption,
@@ -13,9 +15,10 @@ from settlement.cli.common import (
     sign,
 )
 from settlement.cli.output import print_json, say
-
-if TYPE_CHECKING:
-    from settlement.agent.worker import Worker
+from settlement.cli.refund import refund_json
+from settlement.corrections import refunds
+from settlement.extras.support import agent, cases
+from settlement.reports import needs
 
 
 def support(
@@ -39,13 +42,8 @@ def support(
 
     Example: settlement support "Please refund 10.00 of UK-000012" --ticket T-1 --account acme
     """
-    from settlement.cli import month_report, workers
-    from settlement.cli.refund import refund_json
-    from settlement.corrections import refunds
-    from settlement.extras.support import agent, cases
-    from settlement.reports import needs
 
-    async def job(worker: "Worker") -> bool:
+    async def job(worker: Worker) -> bool:
         reply = await agent.answer(
             worker, ticket, message, account=account, by=sign(by).by, model_calls=budget
         )

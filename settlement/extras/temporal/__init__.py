@@ -7,12 +7,11 @@ because an activity runs at least once: each one claims its thread in Postgres, 
 from typing import TYPE_CHECKING
 
 from settlement.errors import SettlementError
-from settlement.plugins import hookimpl
+from settlement.plugins import Check, hookimpl
 
 if TYPE_CHECKING:
     from settlement.agent.worker import Worker
     from settlement.config import Workspace
-    from settlement.reports.doctor import Check
 
 
 @hookimpl
@@ -30,8 +29,7 @@ def engine(workspace: "Workspace") -> "type[Worker] | None":
 
 
 @hookimpl
-async def doctor_checks(workspace: "Workspace") -> "list[Check]":
-    from settlement.reports.doctor import Check
+async def doctor_checks(workspace: "Workspace") -> list[Check]:
 
     try:
         if not engine(workspace):

@@ -11,9 +11,9 @@ from starlette.responses import RedirectResponse, Response
 from providers.contracts import ProviderError
 from settlement import wiring
 from settlement.errors import SettlementError
+from settlement.extras.audit.month import Audit, audit
 from settlement.extras.dashboard import overview
 from settlement.extras.dashboard.site import Site, period_in
-from settlement.reports.audit.month import Audit, audit
 
 log = getLogger(__name__)
 

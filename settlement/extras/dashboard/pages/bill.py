@@ -6,13 +6,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from settlement.documents.pdf import render_pdf
-from settlement.extras.dashboard import overview
+from settlement.extras.dashboard import overview, search
 from settlement.extras.dashboard.diagram import Diagram
 from settlement.extras.dashboard.pages.needs import cards_for
 from settlement.extras.dashboard.site import Site, download, or_not_found, period_in
 from settlement.gate import Target
 from settlement.payments import transfers
-from settlement.reports import search, status, timeline
+from settlement.reports import status, timeline
 
 
 async def page(site: Site, diagram: Diagram, request: Request) -> Response:

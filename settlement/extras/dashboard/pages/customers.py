@@ -6,12 +6,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from settlement.accounts import accounts, agreements
-from settlement.extras.dashboard import overview
+from settlement.extras.dashboard import overview, search
 from settlement.extras.dashboard.pages.needs import page_number
 from settlement.extras.dashboard.site import Site, download, or_not_found
-from settlement.reports import debt, needs, search, status
-from settlement.reports.statement import statement
-from settlement.reports.statement_pdf import statement_pdf
+from settlement.extras.receivables import debt
+from settlement.extras.receivables.statement import statement
+from settlement.extras.receivables.statement_pdf import statement_pdf
+from settlement.reports import needs, status
 
 _MOST_FOUND, _DEBTS_A_PAGE = 30, 50
 

@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from settlement.extras.dashboard import overview
 from settlement.extras.dashboard.chart import History
+from settlement.extras.dashboard.search import bills_matching
 from settlement.extras.dashboard.site import Site, period_in
 from settlement.ledger.sql import Sql
 from settlement.reports import status
@@ -75,7 +76,8 @@ async def _listing(request: Request, sql: Sql, period: str, rows: int) -> Listin
     )
     if state not in ("", *status.STATES):
         raise HTTPException(404, f"Choose a state from {', '.join(status.STATES)}.")
+    narrowed = await bills_matching(sql, search) if search else None
     found = await status.standings(
-        sql, period, state=state, search=search, after=after, limit=rows + 1
+        sql, period, state=state, narrowed=narrowed, after=after, limit=rows + 1
     )
     return Listing(found[:rows], len(found) > rows, state, search, after)

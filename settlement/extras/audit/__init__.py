@@ -1,0 +1,8 @@
+"""Check a month against Stripe's own records."""
+
+from settlement.plugins import Command, hookimpl
+
+
+@hookimpl
+def commands() -> list[Command]:
+    return [Command("audit", f"{__name__}.command:audit", "Close the month")]

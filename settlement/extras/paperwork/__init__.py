@@ -1,0 +1,11 @@
+"""Replace an invoice's names and addresses, or mail a document again."""
+
+from settlement.plugins import Command, hookimpl
+
+
+@hookimpl
+def commands() -> list[Command]:
+    return [
+        Command("reissue", f"{__name__}.command:reissue", "Refund or correct an invoice"),
+        Command("resend", f"{__name__}.command:resend", "Answer a customer"),
+    ]

@@ -1,1 +1,0 @@
-"""The questions that an audit asks. `operations.auditing` puts them together."""
