@@ -1,19 +1,21 @@
-"""Several prepared statements in one round trip, on libpq's pipeline mode.
+"""Several prepared statements in one round trip, on libpq's pipeline mode through `psycopg.pq`.
 
 psycopg's own pipeline builds a cursor for each statement, which costs more than Postgres takes to
 run it. And a script of statements joined by semicolons is planned afresh every time.
 """
 
+import asyncio
 import re
 from collections import namedtuple
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import count
 from typing import Any
 
-from psycopg import AsyncConnection, adapt, errors, generators
-from psycopg.abc import PQGen, Transformer
-from psycopg.pq import DiagnosticField, ExecStatus
+from psycopg import AsyncConnection, adapt, errors
+from psycopg.abc import Transformer
+from psycopg.pq import DiagnosticField, ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGresult
 
 _Key = tuple[bytes, tuple[int, ...] | None]
@@ -21,12 +23,15 @@ Statement = tuple[_Key, Any]
 """Its text and its parameters' types, then their values."""
 
 _MOST_PREPARED = 500
+_CANCEL_SECONDS = 5
 # Where Postgres finds that a prepared statement's columns have changed, or that it has gone.
 _STALE = (b"RevalidateCachedQuery", b"FetchPreparedStatement")
 _names = (b"settlement_%d" % n for n in count())
 
 
 class Pipeline(AsyncConnection[Any]):
+    """A connection that can send a batch of statements. It serves one task at a time."""
+
     may_prepare = False
 
     def bind(self, query: str, params: Mapping[str, object]) -> Statement:
@@ -40,33 +45,23 @@ class Pipeline(AsyncConnection[Any]):
 
         Outside a transaction they commit together, and that can fail too, as one result more.
         """
-        async with self.lock:
-            return await self.wait(self._exchange(statements))
-
-    def error_in(self, result: PGresult) -> errors.Error | None:
-        is_failed = result.status == ExecStatus.FATAL_ERROR
-        return errors.error_from_result(result, self.info.encoding) if is_failed else None
-
-    def rows_in(self, result: PGresult) -> list[Any]:
-        self._values.set_pgresult(result)
-        row = _row_class(tuple(map(result.fname, range(result.nfields))))
-        return self._values.load_rows(0, result.ntuples, row._make)
-
-    def _exchange(self, statements: Sequence[Statement]) -> PQGen[list[PGresult]]:
-        link = self.pgconn
-        link.enter_pipeline_mode()
+        if self.pgconn.transaction_status == TransactionStatus.ACTIVE:
+            raise errors.ProgrammingError("another task is using this connection")
+        self.pgconn.enter_pipeline_mode()
         preparing = self._write(statements)
-        link.pipeline_sync()
-        yield from generators.send(link)
-        answers: list[PGresult] = []
-        while not answers or answers[-1].status != ExecStatus.PIPELINE_SYNC:
-            if not (more := (yield from generators.fetch_many(link))):
-                raise errors.OperationalError("the connection was lost")
-            answers += more
-        link.exit_pipeline_mode()
+        self.pgconn.pipeline_sync()
+        try:
+            answers = await self._read()
+        except asyncio.CancelledError:
+            # Or a COMMIT that is queued behind a lock would still run once the lock was free.
+            with suppress(errors.Error, TimeoutError):
+                async with asyncio.timeout(_CANCEL_SECONDS):
+                    await self.cancel_safe()
+                    await self._read()
+            raise
 
         results: list[PGresult] = []
-        for place, answer in enumerate(answers[:-1]):
+        for place, answer in enumerate(answers):
             if answer.status == ExecStatus.FATAL_ERROR:
                 if answer.error_field(DiagnosticField.SOURCE_FUNCTION) in _STALE:
                     self._statements.clear()  # Callers try again, as after a lost connection.
@@ -77,6 +72,21 @@ class Pipeline(AsyncConnection[Any]):
             else:
                 results.append(answer)
         return results
+
+    def error_in(self, result: PGresult) -> errors.Error | None:
+        if result.status != ExecStatus.FATAL_ERROR:
+            return None
+        # An error with no code is libpq's own, about the connection.
+        code, encoding = result.error_field(DiagnosticField.SQLSTATE), self.info.encoding
+        kind: type[errors.Error] = errors.DatabaseError if code else errors.OperationalError
+        with suppress(KeyError):
+            kind = errors.lookup((code or b"").decode())
+        return kind(result.get_error_message(encoding), info=result, encoding=encoding)
+
+    def rows_in(self, result: PGresult) -> list[Any]:
+        self._values.set_pgresult(result)
+        row = _row_class(tuple(map(result.fname, range(result.nfields))))
+        return self._values.load_rows(0, result.ntuples, row._make)
 
     def _write(self, statements: Sequence[Statement]) -> dict[int, tuple[_Key, bytes]]:
         """Return the statements that are being prepared, by the place of each one's answer."""
@@ -93,6 +103,36 @@ class Pipeline(AsyncConnection[Any]):
             else:
                 self.pgconn.send_query_params(key[0], values, key[1])
         return preparing
+
+    async def _read(self) -> list[PGresult]:
+        """Finish sending, collect every answer up to the sync, and leave pipeline mode."""
+        link = self.pgconn
+        while link.flush():  # Postgres may not read more until we have read its answers so far.
+            await self._receive(or_can_write=True)
+        answers: list[PGresult] = []
+        while link.transaction_status != TransactionStatus.UNKNOWN:
+            if link.is_busy():
+                await self._receive()
+            elif answer := link.get_result():  # None stands between one answer and the next.
+                if answer.status == ExecStatus.PIPELINE_SYNC:
+                    link.exit_pipeline_mode()
+                    return answers
+                answers.append(answer)
+        raise errors.OperationalError("the connection was lost")
+
+    async def _receive(self, *, or_can_write: bool = False) -> None:
+        """Wait for the socket, and hand libpq whatever has arrived."""
+        loop, socket, ready = asyncio.get_running_loop(), self.pgconn.socket, asyncio.Event()
+        loop.add_reader(socket, ready.set)
+        if or_can_write:
+            loop.add_writer(socket, ready.set)
+        try:
+            await ready.wait()
+        finally:
+            loop.remove_reader(socket)
+            if or_can_write:
+                loop.remove_writer(socket)
+        self.pgconn.consume_input()
 
     @cached_property
     def _values(self) -> Transformer:

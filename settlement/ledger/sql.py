@@ -7,7 +7,6 @@ from typing import Any, Self, cast
 
 from psycopg import Rollback
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.errors import DivisionByZero
 from psycopg.pq.abc import PGresult
 from psycopg.rows import namedtuple_row
 from psycopg_pool import AsyncConnectionPool
@@ -19,8 +18,10 @@ from settlement.ledger.pipeline import Pipeline, Statement
 Row = Any
 """A named tuple. The function that owns the query turns it into a typed value."""
 
+NO_ROW = "SE001"
+"""The error code of `require_row`, the function behind `or_else`, which `tables.py` defines."""
+
 _UNLESS_IN_THE_URL = {
-    "fallback_application_name": "settlement",
     # A silent network must look like a lost connection in seconds, not the system's two hours.
     "connect_timeout": 5,
     "keepalives_idle": 10,
@@ -58,7 +59,7 @@ class Sql:
             if not query.startswith("WITH"):
                 returning = "" if query.startswith("SELECT") else "RETURNING 1"
                 query = f"WITH touched AS ({query} {returning})"
-            query += " SELECT 1 / count(*) FROM touched"  # Only an error stops a pipeline.
+            query += " SELECT require_row(count(*)) FROM touched"
             self._refusals[len(self._queued)] = or_else
         self._queued.append(self.connection.bind(query, params))
 
@@ -68,7 +69,7 @@ class Sql:
         self._queued, self._refusals = [], {}
         *done, last = await self.connection.send(statements)
         if error := self.connection.error_in(last):
-            raise refusals.get(len(done), error) if isinstance(error, DivisionByZero) else error
+            raise refusals[len(done)] if error.diag.sqlstate == NO_ROW else error
         return last
 
     async def _send(self, query: str, params: dict[str, object]) -> PGresult:
@@ -106,6 +107,8 @@ class Database:
         self._admit = admit
         self._groups: dict[str, GroupCommit] = {}
         self.lease_ms = round(lease_seconds * 1000)
+        name = str(given.get("application_name", ""))
+        self._options["application_name"] = stalls.session_name(name, self.lease_ms)
         # A process frozen in a transaction would otherwise keep its locks for ever.
         self._settings = [f"idle_in_transaction_session_timeout = {self.lease_ms}"]
         if schema:
@@ -164,6 +167,15 @@ class Database:
                 yield sql
                 sql.queue("COMMIT")
                 await sql.flush()
+
+    @asynccontextmanager
+    async def long_transaction(self) -> AsyncIterator[Sql]:
+        """A transaction that may be silent for longer than a lease, while its process runs."""
+        async with self.transaction() as sql:
+            pid = (await sql.one("SELECT pg_backend_pid() AS pid")).pid
+            async with stalls.pulse(self.pool, pid, self.lease_ms / 1000):
+                await sql.run("SET LOCAL idle_in_transaction_session_timeout = '15min'")
+                yield sql
 
     async def write_together(self, query: str, /, **row: object) -> bool:
         """Write one row by group commit. See `GroupCommit` for the form of the query."""

@@ -7,6 +7,7 @@ from sqlalchemy import (
     Boolean,
     CheckConstraint,
     Column,
+    Connection,
     DateTime,
     ForeignKey,
     Identity,
@@ -20,6 +21,8 @@ from sqlalchemy import (
     text,
 )
 from sqlalchemy.dialects.postgresql import JSONB
+
+from settlement.ledger.sql import NO_ROW
 
 metadata = MetaData()
 
@@ -67,6 +70,19 @@ def permanent(table: Table, *columns: str) -> None:
         CREATE TRIGGER permanent BEFORE {update} OR DELETE OR TRUNCATE ON {table.name}
         FOR EACH STATEMENT EXECUTE FUNCTION refuse_change()"""
     event.listen(table, "after_create", lambda _, link, **__: link.execute(text(statement)))
+
+
+@event.listens_for(metadata, "after_create")
+def _define_require_row(_: MetaData, link: Connection, **__: object) -> None:
+    """The check behind `Sql.queue(or_else=)`. Only an error stops the rest of a pipeline."""
+    if not link.scalar(text("SELECT to_regproc('require_row')")):
+        link.exec_driver_sql(f"""
+            CREATE FUNCTION require_row(touched bigint) RETURNS void LANGUAGE plpgsql AS $$
+            BEGIN
+                IF touched = 0 THEN
+                    RAISE 'The statement touched no row.' USING ERRCODE = '{NO_ROW}';
+                END IF;
+            END $$""")
 
 
 workers = Table(

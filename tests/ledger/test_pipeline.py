@@ -8,6 +8,7 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from settlement.ledger.sql import Database
+from settlement.ledger.stalls import session_name
 
 ADD = "INSERT INTO things VALUES (%(n)s)"
 
@@ -111,7 +112,31 @@ async def test_a_stale_statement_fails_once_as_an_outage_does(one, change):
         assert await every() == 1
 
 
-async def test_a_client_of_ours_that_stops_halfway_through_sending_loses_its_locks(one):
+async def test_a_real_division_by_zero_is_not_taken_for_a_refusal(one):
+    with pytest.raises(psycopg.errors.DivisionByZero):
+        async with one.transaction() as sql:
+            sql.queue("SELECT WHERE 1 / %(n)s = 1", or_else=Missing(), n=0)
+
+
+async def test_a_batch_larger_than_the_sockets_buffers_goes_both_ways(one):
+    text = "x" * 3_000_000
+    async with one.transaction() as sql:
+        for _ in range(3):
+            sql.queue("SELECT %(text)s::text", text=text)
+        assert (await sql.one("SELECT %(text)s::text AS echo", text=text)).echo == text
+
+
+async def test_two_tasks_never_read_each_others_answers(one):
+    async with one.session() as sql:
+        first, second = await asyncio.gather(
+            sql.one("SELECT %(n)s AS n, pg_sleep(0.1)", n=1),
+            sql.one("SELECT %(n)s AS n", n=2),
+            return_exceptions=True,
+        )
+    assert (first.n, type(second)) == (1, psycopg.ProgrammingError)
+
+
+async def test_only_a_client_of_ours_that_is_silent_for_its_own_lease_loses_its_locks(one):
     def half_sent(n, name):
         link = psycopg.pq.PGconn.connect(make_conninfo(one.url, application_name=name).encode())
         link.enter_pipeline_mode()
@@ -121,12 +146,30 @@ async def test_a_client_of_ours_that_stops_halfway_through_sending_loses_its_loc
         assert link.get_result().ntuples == 1
         return link
 
-    theirs, ours = half_sent(1, "another program"), half_sent(2, "settlement")
-    async with Database(one.url, lease_seconds=0.5) as other, other.session() as sql:
-        await sql.run(ADD, n=2)  # It waits for the lock.
-    theirs.pipeline_sync()
-    assert theirs.get_result() is None
-    assert theirs.get_result().status == psycopg.pq.ExecStatus.PIPELINE_SYNC
-    assert sorted(await things(one)) == [1, 2]
-    theirs.finish()
-    ours.finish()
+    # An application that gives the ledger its own URL shares its name with us.
+    spared = [half_sent(1, "shop"), half_sent(2, session_name("shop", 600_000))]
+    stalled = half_sent(3, session_name("shop", 500))
+    url = make_conninfo(one.url, application_name="shop")
+    async with Database(url, lease_seconds=0.5) as other, other.session() as sql:
+        await sql.run(ADD, n=3)  # It waits for the lock.
+    for link in spared:
+        link.pipeline_sync()
+        assert link.get_result() is None
+        assert link.get_result().status == psycopg.pq.ExecStatus.PIPELINE_SYNC
+        link.finish()
+    stalled.finish()
+    assert sorted(await things(one)) == [1, 2, 3]
+
+
+async def test_a_long_transaction_keeps_its_locks_while_its_process_runs(one):
+    async def add_too(database):
+        async with database.session() as sql:
+            await sql.run(ADD, n=1)
+
+    async with Database(one.url, lease_seconds=1) as database:
+        async with database.long_transaction() as sql:
+            await sql.run(ADD, n=1)
+            waiter = asyncio.create_task(add_too(database))
+            await asyncio.wait([waiter], timeout=2)
+        with pytest.raises(psycopg.errors.UniqueViolation):
+            await waiter
