@@ -15,13 +15,15 @@ IS_FREE = "pg_try_advisory_xact_lock_shared(hashtextextended(thread_id, 0))"
 
 
 @asynccontextmanager
-async def take_turn(database: Database, thread_id: str, kind: str) -> AsyncIterator[Claim]:
+async def take_turn(
+    database: Database, thread_id: str, kind: str, *, locks: Database | None = None
+) -> AsyncIterator[Claim]:
     """The lock only saves trouble, and goes with a killed or frozen holder. The epoch is the fence.
 
-    The thread is never due, so no worker takes it.
+    The lock is held on a connection from `locks`, or else on a new one. The thread is never due,
+    so no worker takes it.
     """
-    lock = await database.connect()
-    try:
+    async with locks.session() if locks else _new_session(database) as lock:
         database.begin(lock)
         await lock.run("SELECT pg_advisory_xact_lock(hashtextextended(%(id)s, 0))", id=thread_id)
         heartbeat = asyncio.create_task(_keep(lock, database.lease_ms / 4000))
@@ -30,10 +32,17 @@ async def take_turn(database: Database, thread_id: str, kind: str) -> AsyncItera
         finally:
             heartbeat.cancel()
             await asyncio.wait([heartbeat])
-            with suppress(psycopg.Error):  # Closing lets go too, but only a moment later.
+            with suppress(psycopg.Error):
                 await lock.run("ROLLBACK")
+
+
+@asynccontextmanager
+async def _new_session(database: Database) -> AsyncIterator[Sql]:
+    sql = await database.connect()
+    try:
+        yield sql
     finally:
-        await lock.connection.close()
+        await sql.connection.close()
 
 
 async def _keep(lock: Sql, every_seconds: float) -> None:

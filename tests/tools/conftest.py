@@ -1,6 +1,19 @@
 import pytest
 
+from settlement.extras.drill import forks
+from settlement.ledger.tools import Ledger
 from tests.tools.shop import Shop, calls
+
+
+@pytest.fixture
+def tidy():
+    yield
+    forks.kill_all()
+
+
+@pytest.fixture
+def ledger(empty_database_url):
+    return Ledger(empty_database_url)
 
 
 @pytest.fixture

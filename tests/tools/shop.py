@@ -19,6 +19,16 @@ from settlement.ledger.tools import Budget, Declined, Ledger, TryLater, idempote
 CHAT = {"configurable": {"thread_id": "chat-1"}}
 
 
+def chat(n):
+    return {"configurable": {"thread_id": f"chat-{n}"}}
+
+
+def paused(state):
+    """What the graph waits for."""
+    (pause,) = state["__interrupt__"]
+    return pause.value
+
+
 def calls(*arguments, name="refund"):
     """What the model is to answer."""
     return {"tool_calls": [{"name": name, "arguments": each} for each in arguments]}

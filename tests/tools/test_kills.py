@@ -5,17 +5,10 @@ import signal
 import psycopg
 import pytest
 
-from settlement.extras.drill import forks
 from settlement.extras.drill.forks import Fork
 from tests.support.processes import KillAt
 
 pytestmark = pytest.mark.usefixtures("tidy")
-
-
-@pytest.fixture
-def tidy():
-    yield
-    forks.kill_all()
 
 
 def drill(allows, moment):
@@ -56,15 +49,15 @@ def test_a_kill_at_each_boundary(shop, sandbox, refunded, allows, moment):
     answer = shop.run()
     can_tell = allows == "key" or (allows == "look_up" and landed)
     if not can_tell and moment not in ("before_intent", "after_outcome"):
-        assert "unknown" in answer and refunded() == [1000] * landed
         (call,) = ledger.unknown()
+        assert (answer["kind"], answer["id"]) == ("unknown", call.id)
+        assert refunded() == [1000] * landed
         if landed:
             ledger.settle(call.id, f"Refunded as {sandbox.records().refunds[0].id}", by="ann")
-            answer = shop.run("My money back?")
         else:
             ledger.retry(call.id, by="ann")
-            ledger.approve(shop.run("My money back?")["id"], by="ann")
-            answer = shop.run()
+            ledger.approve(shop.run()["id"], by="ann")
+        answer = shop.run()
     assert answer == f"Refunded as {sandbox.records().refunds[0].id}"
     assert refunded() == [1000] and ledger.unknown() == ledger.waiting() == []
 
@@ -78,7 +71,7 @@ def test_a_key_is_not_trusted_past_its_lifetime(shop, sandbox, refunded):
         connection.execute(
             "UPDATE tool_ledger.effects SET resend_until = resend_until - '1 day'::interval"
         )
-    assert "unknown" in shop.run() and refunded() == [1000]
+    assert shop.run()["kind"] == "unknown" and refunded() == [1000]
 
 
 @pytest.mark.slow
@@ -118,5 +111,5 @@ def test_a_frozen_process_loses_its_turn_and_wakes_to_do_no_harm(shop, sandbox, 
     done = shop.run()
     sandbox.release()
     zombie.signal(signal.SIGCONT)
-    assert done.startswith("Refunded") and "unknown" in zombie.result()
+    assert done.startswith("Refunded") and zombie.result()["kind"] == "unknown"
     assert shop.run("money back?") == done and refunded() == [1000]

@@ -13,7 +13,7 @@ from langgraph.graph import MessagesState
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
 
-from settlement.ledger.tools import Ledger, once
+from settlement.ledger.tools import Declined, Ledger, Unknown, once
 from tests.tools.shop import CHAT, bare, calls, results, says, turn
 
 
@@ -105,7 +105,7 @@ def test_an_approval_is_for_its_arguments_and_is_spent_once(shop, sandbox, refun
         with pytest.raises(ValueError, match="because it is spent"):
             ledger.revoke(call.id, by="ann")
         ledger.approve(larger.id, by="ann")
-        assert "refused" in agent.invoke(None, other)["messages"][-1].text
+        assert "already done" in agent.invoke(None, other)["messages"][-1].text
     assert refunded() == [1000]
 
 
@@ -141,7 +141,8 @@ def test_a_declined_refund_is_tried_again_only_on_a_new_approval(shop, sandbox, 
 
 
 def test_a_declined_call_can_be_corrected(shop, refunded):
-    assert "declined" in ask(shop.tool(), amount="5000")
+    with pytest.raises(Declined, match=r"^Stripe said no\.$"):
+        ask(shop.tool(), amount="5000")
     assert ask(shop.tool(), "é" * 5000, "50").startswith("Refunded")
     assert ask(shop.tool(), amount="50").startswith("Refunded") and refunded() == [5000] * 2
 
@@ -158,7 +159,8 @@ def test_unknown_says_unknown_until_a_person_settles_it(shop, sandbox, refunded)
     for ticket, fault in (("T-1", "drop_after"), ("T-2", "drop_before")):
         sandbox.fault("refund", fault)
         for amount in (10, 10, 11):
-            assert "unknown" in ask(refund, ticket, amount)
+            with pytest.raises(Unknown, match=f"{ticket}/refund/1"):
+                ask(refund, ticket, amount)
     landed, lost = ledger.unknown()
     ledger.settle(landed.id, "It is in the dashboard", by="ann")
     ledger.retry(lost.id, by="ann")
@@ -210,8 +212,8 @@ def test_what_cannot_be_replayed_is_left_unknown(shop, caplog):
 
     graph = bare(ToolNode([act]))
     graph.invoke(turn(("act", {"how": "command"}), ("act", {"how": "interrupt"})), CHAT)
-    said = results(graph.invoke(Command(resume="Go on"), CHAT))
-    assert ["unknown" in each for each in said] == [True, True] and len(ran) == 2
+    (pause,) = graph.invoke(Command(resume="Go on"), CHAT)["__interrupt__"]
+    assert pause.value["kind"] == "unknown" and len(shop.ledger.unknown()) == len(ran) == 2
     assert "must return data" in caplog.text
 
 
@@ -222,7 +224,11 @@ def test_a_result_is_recorded_though_the_database_dropped_every_connection(shop)
         with psycopg.connect(shop.url) as connection:
             return {"dropped": connection.execute(DROP_THE_OTHERS).rowcount}
 
-    assert ship.invoke({"order": 1}) == ship.invoke({"order": "1"}) == {"dropped": 2}
+    result = ship.invoke({"order": 1})
+    assert result["dropped"] >= 2  # The lock's, and a writer's.
+    with psycopg.connect(shop.url) as connection:  # And again, while they are idle.
+        connection.execute(DROP_THE_OTHERS)
+    assert ship.invoke({"order": "1"}) == result
 
 
 DROP_THE_OTHERS = """SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity

@@ -54,5 +54,5 @@ def test_the_page_survives_a_kill(tmp_path, empty_database_url, sandbox):
         shop.instead_of_next_reply = shop.entries.pop  # It hangs up, and forgets.
         assert "unknown" in python("chat.py")
         assert "A-2" in python("review.py", "ann", typed="Paid by hand\n")
-        assert python("chat.py", "Refund A-2") == "Paid by hand\n"
+        assert python("chat.py") == "Paid by hand\n"
         assert shop.entries == [["A-1", "9.50", "A-1/refund/1"]]

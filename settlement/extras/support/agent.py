@@ -102,7 +102,13 @@ async def _converse(
 
     async def run(given: Any) -> list[AnyMessage]:
         state = await agent.ainvoke(given, config, context=case, durability="sync")
-        if "__interrupt__" in state:
+        pauses = {pause.value["kind"] for pause in state.get("__interrupt__", ())}
+        if "unknown" in pauses:
+            raise SettlementError(
+                f"The refund on {case.ticket} may not have been requested. Run this again: a "
+                "ticket can't be refunded twice."
+            )
+        if pauses:
             raise SettlementError(
                 f"The ticket {case.ticket} has used up its budget of {model_calls} model calls and "
                 f"{2 * model_calls} tool calls. To go on, give a larger --budget."

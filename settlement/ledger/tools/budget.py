@@ -13,10 +13,9 @@ from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
 
-from settlement.ledger import budgets
+from settlement.ledger import budgets, leases
 from settlement.ledger.budgets import BudgetSpent
-from settlement.ledger.tools.ledger import Ledger
-from settlement.ledger.tools.plumbing import blocking
+from settlement.ledger.tools.ledger import Ledger, pooled
 
 
 class Budget(AgentMiddleware[Any, Any]):
@@ -46,7 +45,7 @@ class Budget(AgentMiddleware[Any, Any]):
             with _Repeats(lambda: self._pay("tool_calls"), request).paid_for():
                 return handler(request)
         except GraphInterrupt as pause:
-            self._give_back_if_unapproved(pause)
+            self._give_back_if_waiting(pause)
             raise
 
     async def awrap_tool_call(
@@ -57,25 +56,29 @@ class Budget(AgentMiddleware[Any, Any]):
             with _Repeats(lambda: self._pay("tool_calls"), request).paid_for():
                 return await handler(request)
         except GraphInterrupt as pause:
-            await asyncio.to_thread(self._give_back_if_unapproved, pause)
+            await asyncio.to_thread(self._give_back_if_waiting, pause)
             raise
 
-    @blocking
-    async def _pay(self, name: str) -> None:
-        while (cap := self._caps[name]) is not None:
-            scope = _thread_id()
-            try:
-                async with self._ledger._transaction() as sql:
-                    budgets.spend(sql, name, scope, cap=cap)
-                return
-            except BudgetSpent:
-                interrupt({"kind": "budget", "budget": name, "limit": cap})
+    def _pay(self, name: str) -> None:
+        while (cap := self._caps[name]) is not None and not self._spend(name, _thread_id(), cap):
+            interrupt({"kind": "budget", "budget": name, "limit": cap})
 
-    @blocking
-    async def _give_back_if_unapproved(self, pause: GraphInterrupt) -> None:
-        """A tool that waits for approval has not run, however often it is resumed."""
+    @pooled
+    async def _spend(self, name: str, thread_id: str, cap: int) -> bool:
+        try:
+            async with self._ledger._transaction() as sql:
+                budgets.spend(sql, name, thread_id, cap=cap)
+        except BudgetSpent:
+            async with self._ledger._transaction() as sql:
+                leases.log(sql, thread_id, "over_budget", detail=f"{name} {cap}")
+            return False
+        return True
+
+    @pooled
+    async def _give_back_if_waiting(self, pause: GraphInterrupt) -> None:
+        """A call that waits for a person is paid for when it ends, however often it is resumed."""
         match pause.args[0][0].value:
-            case {"kind": "approval"} if self._caps["tool_calls"] is not None:
+            case {"kind": "approval" | "unknown"} if self._caps["tool_calls"] is not None:
                 async with self._ledger._transaction() as sql:
                     await budgets.give_back(sql, "tool_calls", _thread_id())
 

@@ -1,4 +1,4 @@
-"""The two conversions that the ledger needs: values to JSON, and async code to blocking."""
+"""The conversions that the ledger needs: values to JSON, and async code to blocking."""
 
 import asyncio
 import json
@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from decimal import Decimal
 from functools import wraps
+from hashlib import sha256
 from typing import Any, ParamSpec, TypeVar
 
 from pydantic import BaseModel
@@ -35,6 +36,10 @@ def as_json(result: object) -> str:
 def canonical(arguments: object) -> str:
     """JSON in which equal values are equal text: a model may write 10.00, and next time 10."""
     return json.dumps(arguments, sort_keys=True, default=_plain)
+
+
+def digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:32]
 
 
 def _plain(value: object) -> object:
