@@ -139,7 +139,7 @@ async def _with_siblings(invocation: Invocation, node: str | None) -> str:
 
     An async `ToolNode` would return without them, and they would be cut off in mid-call.
     """
-    if not node or current_key.get(None):  # From inside a guarded tool, it would wait for that.
+    if not node or current_key.get(""):  # From inside a guarded tool, it would wait for that.
         return await invocation.result()
     ours = asyncio.ensure_future(invocation.result())
     _running[ours] = place = invocation.loop, node
