@@ -17,6 +17,7 @@ import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
 
 import aiohttp
 
@@ -24,6 +25,7 @@ from providers.sandbox import Sandbox
 from settlement.billing.periods import Period
 from settlement.config import Workspace
 from settlement.database.local import discard, local_postgres
+from settlement.extras.dashboard.access import TOKEN_HEADER, Access
 from settlement.extras.dashboard.server import serving
 from settlement.ledger.sql import Database
 
@@ -139,17 +141,20 @@ async def time_pages(workspace: Workspace, bills: int) -> None:
         "Needs you": "/needs",
         "Needs you, a deep page": f"/needs?page={max(1, bills // 1100)}",
     }
-    jar = aiohttp.CookieJar(unsafe=True)  # Or it won't keep a cookie from a numeric address.
+    access = Access()
     async with (
-        serving(workspace) as address,
-        aiohttp.ClientSession(cookie_jar=jar, raise_for_status=True) as browser,
+        serving(workspace, access=access) as address,
+        aiohttp.ClientSession(
+            f"http://127.0.0.1:{urlsplit(address).port}",
+            headers={TOKEN_HEADER: access.token},
+            raise_for_status=True,
+        ) as browser,
     ):
-        await browser.get(address, allow_redirects=False)
         for name, path in pages.items():
             times_ms = []
             for _ in range(REPEATS):
                 started = time.perf_counter()
-                await (await browser.get(address.partition("/?")[0] + path)).read()
+                await (await browser.get(path)).read()
                 times_ms.append(1000 * (time.perf_counter() - started))
             median_ms = statistics.median(times_ms)
             print(f"{name:24} median {median_ms:5.0f} ms, first {times_ms[0]:5.0f} ms")

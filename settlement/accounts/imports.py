@@ -31,8 +31,6 @@ class Import:
 
 
 async def take_turn(sql: Sql) -> None:
-    # Checking rows can keep us from the database for longer than a worker's lease.
-    await sql.run("SET LOCAL idle_in_transaction_session_timeout = '15min'")
     await sql.run(f"SELECT pg_advisory_xact_lock({_LOCK})")
 
 

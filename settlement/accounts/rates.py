@@ -1,12 +1,15 @@
-"""Exchange rates. Each holds from its day until the next for the same two currencies."""
+"""Exchange rates. One serves in both directions, from its day until it lapses or a newer begins."""
 
 from collections.abc import Sequence
-from datetime import date
-from decimal import Decimal
+from datetime import date, timedelta
+from decimal import Context, Decimal
 from typing import NamedTuple
 
 from settlement.accounts.imports import KEEP_GONE
 from settlement.ledger.sql import Sql
+
+GOOD_FOR = timedelta(days=45)
+_INVERSE = Context(prec=10)
 
 
 class Key(NamedTuple):
@@ -18,40 +21,82 @@ class Key(NamedTuple):
         return f"{self.currency} to {self.to_currency} from {self.day}"
 
 
-async def load_all(sql: Sql) -> dict[Key, Decimal]:
-    rows = await sql.all("SELECT * FROM rates ORDER BY currency, to_currency, day")
-    return {Key(row.currency, row.to_currency, row.day): row.rate for row in rows}
+class Rate(NamedTuple):
+    """What one `currency` is worth in `to_currency`."""
+
+    currency: str
+    to_currency: str
+    day: date
+    rate: Decimal
+    until: date | None
+
+    @property
+    def key(self) -> Key:
+        return Key(self.currency, self.to_currency, self.day)
+
+    @property
+    def pair(self) -> tuple[str, str]:
+        """The same in both directions."""
+        return min(self.currency, self.to_currency), max(self.currency, self.to_currency)
+
+    @property
+    def last_day(self) -> date:
+        return max(self.day + GOOD_FOR, self.until or self.day)
+
+    def worth_of(self, currency: str) -> Decimal:
+        """What one unit of either currency is worth in the other."""
+        return self.rate if currency == self.currency else _INVERSE.divide(1, self.rate)
 
 
-async def on(sql: Sql, currency: str, to_currency: str, day: date) -> Decimal | None:
+_COLUMNS = ", ".join(Rate._fields)
+
+
+async def load_all(sql: Sql) -> list[Rate]:
+    """Oldest first."""
+    return [Rate(*row) for row in await sql.all(f"SELECT {_COLUMNS} FROM rates ORDER BY 3, 1, 2")]
+
+
+async def on(sql: Sql, currency: str, to_currency: str, day: date) -> Rate | None:
+    """The newest rate that is good on that day, or else the newest that has lapsed."""
     row = await sql.one(
-        """SELECT rate FROM rates WHERE currency = %(currency)s AND to_currency = %(to)s
-             AND day <= %(day)s ORDER BY day DESC LIMIT 1""",
-        currency=currency,
-        to=to_currency,
-        day=day,
+        f"""SELECT {_COLUMNS} FROM rates
+            WHERE (currency, to_currency) IN ((%(from)s, %(to)s), (%(to)s, %(from)s))
+              AND day <= %(day)s
+            ORDER BY greatest(day + {GOOD_FOR.days}, until) < %(day)s, day DESC,
+                     currency <> %(from)s LIMIT 1""",
+        **{"from": currency, "to": to_currency, "day": day},
     )
-    return row.rate if row else None
+    return Rate(*row) if row else None
 
 
-async def save(sql: Sql, rates: Sequence[tuple[Key, Decimal]], import_id: int) -> None:
-    keys = "unnest(%(currencies)s::text[], %(tos)s::text[], %(days)s::date[])"
-    given = {
-        "currencies": [key.currency for key, _ in rates],
-        "tos": [key.to_currency for key, _ in rates],
-        "days": [key.day for key, _ in rates],
-        "import_id": import_id,
-    }
+async def lapsed(sql: Sql) -> list[str]:
+    """A warning for each pair of currencies that has had a rate, and has none that is good now."""
+    today = (await sql.one("SELECT current_date AS day")).day
+    begun = [rate for rate in await load_all(sql) if rate.day <= today]
+    longest = {rate.pair: rate for rate in sorted(begun, key=lambda rate: rate.last_day)}
+    return [
+        f"The exchange rate for {rate.key} lapsed after {rate.last_day}, so bills that need it "
+        "are held. Import a new one, or this one again with a later `until`."
+        for rate in longest.values()
+        if rate.last_day < today
+    ]
+
+
+async def save(sql: Sql, rates: Sequence[Rate], import_id: int) -> None:
+    """Each replaces any stored rate that has its key."""
+    columns = {name: [getattr(rate, name) for rate in rates] for name in Rate._fields}
+    keys = "%(currency)s::text[], %(to_currency)s::text[], %(day)s::date[]"
     await sql.run(
         f"""WITH gone AS (
-                DELETE FROM rates WHERE (currency, to_currency, day) IN (SELECT * FROM {keys})
+                DELETE FROM rates
+                WHERE (currency, to_currency, day) IN (SELECT * FROM unnest({keys}))
                 RETURNING *) {KEEP_GONE}""",
-        **given,
+        import_id=import_id,
+        **columns,
     )
     await sql.run(
-        """INSERT INTO rates (currency, to_currency, day, rate, import_id)
-           SELECT *, %(import_id)s FROM unnest(
-               %(currencies)s::text[], %(tos)s::text[], %(days)s::date[], %(rates)s::numeric[])""",
-        rates=[rate for _, rate in rates],
-        **given,
+        f"""INSERT INTO rates ({_COLUMNS}, import_id)
+            SELECT *, %(import_id)s FROM unnest({keys}, %(rate)s::numeric[], %(until)s::date[])""",
+        import_id=import_id,
+        **columns,
     )

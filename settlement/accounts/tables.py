@@ -181,5 +181,6 @@ rates = Table(
     Column("day", Date, primary_key=True),
     Column("rate", Numeric, nullable=False),
     Column("import_id", BigInteger),
+    Column("until", Date),
     CheckConstraint("rate > 0", name="is_worth_something"),
 )

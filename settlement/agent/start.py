@@ -2,12 +2,13 @@
 
 import asyncio
 import gc
-import sys
 import time
 from collections.abc import AsyncIterator, Coroutine, Mapping
 from contextlib import asynccontextmanager
 from logging import getLogger
 from typing import TypeVar
+
+import uvloop
 
 from settlement import plugins, telemetry, wiring
 from settlement.agent.flow import Flow
@@ -46,10 +47,6 @@ def run(work: Coroutine[None, None, Result]) -> Result:
     """`asyncio.run`, tuned for a process that is a worker."""
     gc.freeze()  # The imports are here to stay, so the collector needn't walk them again.
     gc.set_threshold(20_000)
-    if sys.platform == "win32":
-        return asyncio.run(work)
-    import uvloop
-
     return uvloop.run(work)
 
 

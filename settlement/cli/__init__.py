@@ -68,6 +68,8 @@ def _deleted_folder(error: Exception) -> str | None:
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        sys.exit("Settlement doesn't run on Windows itself. Install WSL, and run it there.")
     try:
         app(prog_name="settlement")
     except KeyboardInterrupt:

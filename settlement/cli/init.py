@@ -1,11 +1,16 @@
 """`init`."""
 
+import asyncio
 from typing import Annotated
 
 import typer
 
+from settlement.accounts import countries, rates
 from settlement.cli.common import ConfigOption, config_path, load_workspace
 from settlement.cli.output import say
+from settlement.config import Workspace
+from settlement.database import setup
+from settlement.database.connect import find_server, pool_for
 from settlement.errors import SettlementError
 
 
@@ -25,10 +30,6 @@ def init(
 
     Example: settlement init --region mumbai
     """
-    import asyncio
-
-    from settlement.database import setup
-
     path = config_path(config)
     if is_new := not path.exists():
         setup.write_starter(path, region or "london")
@@ -36,8 +37,18 @@ def init(
     pinned = workspace.settings.region
     if region not in (None, pinned):
         raise SettlementError(f"{path} already says region = {pinned!r}. Change it there.")
-    asyncio.run(setup.initialise(workspace, moving_from=move_from))
+    warnings = asyncio.run(_set_up(workspace, move_from))
     local = "" if workspace.variable("SETTLEMENT_DATABASE_URL") else " local"
     say(f"The{local} database is ready, and pinned to {pinned}.")
+    for warning in warnings:
+        say(warning, "yellow")
     if is_new:
         say(f"Wrote {path}. Put your company and plans in it, then run: settlement doctor")
+
+
+async def _set_up(workspace: Workspace, move_from: str | None) -> list[str]:
+    """Return what a person must bring up to date in the stored data."""
+    with find_server(workspace, create=True) as server:
+        await setup.initialise(workspace, moving_from=move_from)
+        async with pool_for(workspace, server) as database, database.session() as sql:
+            return await countries.in_doubt(sql) + await rates.lapsed(sql)

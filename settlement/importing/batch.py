@@ -37,6 +37,7 @@ _DATE_COLUMNS = (
     "period",
     "trial_end",
     "date",
+    "until",
 )
 _NUMBER_COLUMNS = ("seats", "quantity", "value", "fee", "amount", "paid_in", "paid_out", "rate")
 

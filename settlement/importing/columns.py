@@ -86,9 +86,10 @@ _COLUMNS: dict[Kind, dict[str, str]] = {
     },
     "rates": {
         "currency": "from from_currency",
-        "to": "to_currency",
+        "*to": "to_currency",
         "date": "day start_date",
         "rate": "exchange_rate",
+        "*until": "valid_until end_date",
     },
 }
 

@@ -71,7 +71,7 @@ async def import_file(
     report = Report(kind, name, options.dry_run, notices=list(table.notices))
     with TemporaryFile("w+", encoding="ascii") as spool:
         rejected = rejects.Rejects(report, spool)
-        async with database.transaction() as sql:
+        async with database.long_transaction() as sql:
             import_id = await imports.begin(sql, kind, name, digest)
             batch = Batch(import_id, sql, settings, options, table, report, rejected, on_progress)
             await (store or STORES[kind])(batch)

@@ -14,15 +14,31 @@ _NOT_COUNTRIES = {"EU", "EZ", "QO", "UN", "XA", "XB", "ZZ"}
 # Everyday names that neither Babel nor ISO 3166 has.
 _ALSO = {
     "AE": "UAE",
+    "BA": "Bosnia",
+    "BQ": "Bonaire",
+    "CD": "DRC, DR Congo, Democratic Republic of the Congo",
     "CI": "Ivory Coast",
+    "CN": "PRC",
+    "FM": "Micronesia",
     "GB": "UK, Great Britain, Britain, England, Scotland, Wales, Northern Ireland",
     "GR": "EL",
-    "IE": "Republic of Ireland",
+    "IE": "Republic of Ireland, Eire",
     "IN": "Bharat",
-    "KR": "Republic of Korea",
+    "KR": "Korea, Republic of Korea",
+    "MK": "Macedonia",
+    "MM": "Burma",
     "MO": "Macau",
     "NL": "Holland",
+    "PS": "Palestine",
+    "SA": "KSA",
+    "SH": "Saint Helena",
+    "SZ": "Swaziland",
+    "TL": "East Timor",
     "TR": "Turkey",
+    "US": "America",
+    "VA": "Vatican",
+    "VG": "BVI",
+    "VI": "USVI",
 }
 
 
@@ -52,7 +68,7 @@ def _iso_names() -> dict[str, str]:
         for country in pycountry.countries
         for spelling in (
             *(value for field, value in country if field not in ("flag", "numeric")),
-            *_ALSO.get(country.alpha_2, country.name).split(", "),
+            *_ALSO.get(country.alpha_2, country.alpha_2).split(", "),
         )
     }
 

@@ -24,6 +24,9 @@ T = TypeVar("T")
 _ANSWERS = dict.fromkeys(["yes", "y", "true", "t", "1"], True) | dict.fromkeys(
     ["no", "n", "false", "f", "0"], False
 )
+# A blank figure has a default, such as the list price. A failed sum, or nil, must not get that.
+_FIGURES = {"fee", "amount", "value", "months", "terms_days", "withheld", "paid_in", "paid_out"}
+_NOT_BLANK = {"nan", "nat", "nil"}
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|ERROR!|##+)")
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
 _EXACTLY = Context(prec=50)
@@ -64,7 +67,8 @@ class Row:
         return self.written.get(column) or self._defaults.get(column, "")
 
     def is_empty(self, column: str) -> bool:
-        return self.cell(column).casefold() in NOTHING
+        text = self.cell(column).casefold()
+        return text in NOTHING and not (text in _NOT_BLANK and column in _FIGURES)
 
     def text(self, column: str, most: int = 200, *, lines: bool = False) -> str:
         text = self.cell(column)
@@ -75,10 +79,7 @@ class Row:
         return _checked(column, text, most, lines)
 
     def optional(self, column: str, most: int = 200) -> str | None:
-        text = self.cell(column)
-        return (
-            None if not text or text.casefold() in NOTHING else _checked(column, text, most, False)
-        )
+        return None if self.is_empty(column) else _checked(column, self.cell(column), most, False)
 
     def subscription(self) -> str | None:
         """In lower case, so that `Support` and `support` aren't billed side by side."""

@@ -85,4 +85,9 @@ SYSTEMS = [
         "source type id time",
         {"account": "subject", "meter": "type", "source": "source", "properties": "data"},
     ),
+    System(  # HMRC's monthly exchange rates
+        "rates",
+        "currency_code currency_units_per_£1",
+        {"currency": "currency_code", "rate": "currency_units_per_£1"},
+    ),
 ]

@@ -146,7 +146,16 @@ def test_late_usage_in_another_currency_is_reported_and_holds_nothing(office):
     usage(office, 1000)
     office.run()
     office.add("acme", plan="euros", start=f"{APRIL}-01")
-    office.load("rates", {"currency": "EUR", "to": "GBP", "date": "2026-01-01", "rate": "0.85"})
+    office.load(
+        "rates",
+        {
+            "currency": "EUR",
+            "to": "GBP",
+            "date": "2026-01-01",
+            "rate": "0.85",
+            "until": "2099-12-31",
+        },
+    )
     usage(office, 1010)
     assert "GBP 0.02 of late usage" in office.cli(f"preview {APRIL}").out
     assert "GBP 0.02 of late usage" in office.cli(f"run {APRIL}").err

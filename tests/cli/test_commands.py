@@ -80,3 +80,11 @@ def test_approvals_can_be_walked_through_on_a_terminal(office):
     states = [bill["state"] for bill in office.run(expect=3).values()]
     assert states == ["paid", "held", "awaiting_approval"]
     assert office.paid() == [("first", BASIC_MINOR)]
+
+
+def test_windows_is_sent_to_wsl(monkeypatch):
+    from settlement.cli import main
+
+    monkeypatch.setattr("sys.platform", "win32")
+    with pytest.raises(SystemExit, match="WSL"):
+        main()

@@ -152,7 +152,7 @@ def strict_postgres():
         cert, key = certificate(folder)
         (folder / "password").write_text(PASSWORD)
         (folder / "hba").write_text("hostssl all all 127.0.0.1/32 scram-sha-256\n")
-        account = server_account(data)
+        account = server_account(folder).with_a_name()
         account.own(folder)
         programs = find_binaries(ANY_MAJOR, account)
         made = account.run(

@@ -4,14 +4,16 @@ import multiprocessing
 import os
 import pwd
 import shutil
-import sys
+import subprocess
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from settlement.database.local import backup, discard, has_database, local_postgres, restore
+from settlement.database.local.accounts import Account
 from settlement.errors import SettlementError
 from tests.local.helpers import charges, copy_workspace, is_up, query
 
@@ -80,10 +82,33 @@ def test_a_server_that_cannot_start_says_why(workspace):
         pass
 
 
-def test_windows_is_told_to_name_a_database(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "platform", "win32")
-    with pytest.raises(SettlementError, match="SETTLEMENT_DATABASE_URL"), local_postgres(tmp_path):
-        pass
+def test_git_neither_commits_the_books_nor_cleans_them_away(workspace):
+    def git(*arguments):
+        done = subprocess.run(["git", *arguments], cwd=workspace, check=True, capture_output=True)
+        return done.stdout.decode()
+
+    shutil.rmtree(workspace / ".settlement/.git")  # As an earlier release left it.
+    (workspace / ".gitignore").write_text(".env")
+    run_in(workspace, "SELECT 1")
+    git("init")
+    git("add", "--all")
+    (workspace / ".env").touch()
+    assert (git("ls-files"), git("clean", "-xfd")) == (".gitignore\n", "Removing .env\n")
+    assert run_in(workspace, "TABLE charges") == ["first"]
+    assert (workspace / ".gitignore").read_text() == ".env\n.settlement/\n"
+
+
+@root_only
+def test_roots_books_are_out_of_every_other_accounts_reach(workspace, as_user):
+    nobody = pwd.getpwnam("nobody")
+    Account(nobody.pw_uid, nobody.pw_gid).own(workspace / ".settlement/postgres")  # As released.
+    with local_postgres(workspace) as server:
+        (pid,) = query(server.url, "SELECT pid FROM pg_stat_activity WHERE backend_type ~ 'check'")
+        assert Path(f"/proc/{pid}").stat().st_uid not in {user.pw_uid for user in pwd.getpwall()}
+        with pytest.raises(psycopg.OperationalError, match="Permission denied"):
+            as_user(query, server.url, "TABLE charges")
+        with pytest.raises(PermissionError):
+            as_user(os.listdir, f"/proc/{pid}/cwd")
 
 
 @root_only
@@ -135,7 +160,7 @@ def test_an_ordinary_user_with_a_long_and_awkward_path(as_user, home):
     restore(workspace, home / "march.dump")
     assert as_user(run_in, workspace, "TABLE charges") == ["₹"]
     as_user(discard, workspace)
-    assert list(workspace.iterdir()) == []
+    assert [path.name for path in workspace.iterdir()] == [".gitignore"]
 
 
 def test_a_workspace_that_cannot_be_written_says_so(as_user, home):

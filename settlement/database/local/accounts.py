@@ -1,18 +1,16 @@
 """The account that Postgres runs as. It refuses to run as root."""
 
+import grp
 import os
+import pwd
 import subprocess
-import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from settlement.errors import SettlementError
-
-if sys.platform != "win32":
-    import pwd
+_NOBODY = 65534
+_PRIVATE_IDS = range(60706, 61184)  # No distribution hands these out, and a container has them.
 
 
 def is_root() -> bool:
@@ -61,20 +59,21 @@ class Account:
                 os.chown(path, self.uid, self.gid, follow_symlinks=False)
         directory.chmod(0o700)
 
+    def with_a_name(self) -> "Account":
+        """For initdb, which insists on a named user. Keeping our group shuts out that user's other
+        programs: the kernel lets a process look into another only if both ids match."""
+        users = {user.pw_uid for user in pwd.getpwall()}
+        if not is_root() or self.uid in users:
+            return self
+        return Account(_NOBODY if _NOBODY in users else max(users), self.gid)
 
-def server_account(data_directory: Path) -> Account:
-    """Ourselves; or, for root, whoever owns the data, else an unprivileged system account."""
+
+def server_account(folder: Path) -> Account:
+    """Ourselves. For root: the folder's owner, or else ids that no other program runs under."""
     if not is_root():
         return Account(os.geteuid(), os.getegid())
-    with suppress(FileNotFoundError, KeyError):
-        owner = pwd.getpwuid(data_directory.stat().st_uid)
-        if owner.pw_uid != 0:
-            return Account(owner.pw_uid, owner.pw_gid)
-    for name in ("postgres", "nobody"):
-        with suppress(KeyError):
-            entry = pwd.getpwnam(name)
-            return Account(entry.pw_uid, entry.pw_gid)
-    raise SettlementError(
-        "Postgres will not run as root, and this machine has no account named postgres or nobody. "
-        "Run as an ordinary user, or set SETTLEMENT_DATABASE_URL."
-    )
+    if (status := folder.stat()).st_uid != 0:
+        return Account(status.st_uid, status.st_gid)
+    taken = {user.pw_uid for user in pwd.getpwall()} | {group.gr_gid for group in grp.getgrall()}
+    private = next(number for number in _PRIVATE_IDS if number not in taken)
+    return Account(private, private)

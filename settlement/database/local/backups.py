@@ -54,7 +54,7 @@ def restore(workspace: Path, source: Path) -> Path | None:
         folder.create()
         with alone_with(folder, to="restore") as postmaster:
             folder.put_finished_data_in_place()
-            account = server_account(folder.data)
+            account = server_account(folder.path)
             binaries = find_binaries(majors, account)
             try:
                 postmaster.initialise(folder.unfinished_data, binaries, account)

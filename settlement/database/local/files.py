@@ -1,16 +1,13 @@
 """File locks, durable writes, and what to say when the disk refuses."""
 
+import fcntl
 import os
-import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 from settlement.errors import SettlementError
-
-if sys.platform != "win32":
-    import fcntl
 
 
 class FileLock:

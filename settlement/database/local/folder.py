@@ -6,8 +6,7 @@ The data never lives anywhere else, so it is moved, copied and deleted with the 
 import hashlib
 import os
 import secrets
-import sys
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
 from logging import getLogger
 from pathlib import Path
@@ -43,11 +42,6 @@ class Folder:
         )
 
     def create(self) -> None:
-        if sys.platform == "win32":
-            raise SettlementError(
-                "The local database does not run on Windows. "
-                "Set SETTLEMENT_DATABASE_URL to a Postgres server, or use WSL."
-            )
         if is_root() and not Path("/proc/self/fd").is_dir():
             raise SettlementError(
                 "Root can run the local database only on Linux, with /proc mounted. "
@@ -55,8 +49,7 @@ class Folder:
             )
         self.workspace.mkdir(parents=True, exist_ok=True)
         self.path.mkdir(mode=0o700, exist_ok=True)
-        if not (ignore := self.path / ".gitignore").exists():
-            ignore.write_text("*\n")
+        keep_from_git(self.path)
 
     def has_had_data(self) -> bool:
         signs = {self.data, self.finished_data, self.last_seen_at}
@@ -120,3 +113,22 @@ class Folder:
     def _last_workspace(self) -> Path | None:
         written = self.last_seen_at.read_bytes() if self.last_seen_at.exists() else b""
         return Path(os.fsdecode(written)) if written else None
+
+
+def keep_from_git(folder: Path) -> None:
+    """Have git neither commit a folder nor delete it.
+
+    `git clean -xfd` deletes whatever is ignored, unless it is a repository. So the folder becomes
+    an empty one, which only the `.gitignore` above it can then hide.
+    """
+    if not (head := folder / ".git/HEAD").exists():
+        for name in ("objects", "refs"):
+            (head.parent / name).mkdir(parents=True, exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")
+        head.write_text("ref: refs/heads/main\n")
+    ignore, line = folder.with_name(".gitignore"), os.fsencode(f"{folder.name}/")
+    with suppress(OSError):  # A service may be let write to nothing but the folder.
+        rules = ignore.read_bytes() if ignore.exists() else b""
+        if line not in rules.splitlines():
+            with ignore.open("ab") as file:
+                file.write(b"\n" * (rules[-1:] not in b"\n") + line + b"\n")

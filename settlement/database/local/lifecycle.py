@@ -26,7 +26,7 @@ class LocalServer:
     @property
     def bin_directory(self) -> Path:
         major = self._folder.data_major()
-        return find_binaries(range(major, major + 1), server_account(self._folder.data))
+        return find_binaries(range(major, major + 1), server_account(self._folder.path))
 
     def ensure_running(self) -> None:
         """Start the server again if it has died. Cheap when it has not."""
@@ -54,7 +54,7 @@ class LocalServer:
 
     def _adopt_or_start(self) -> None:
         if not self._postmaster.comes_up(self._folder.data):
-            account = server_account(self._folder.data)
+            account = server_account(self._folder.path)
             self._postmaster.start(self._folder.data, self.bin_directory, account)
 
 
@@ -109,7 +109,7 @@ def _prepare_data(folder: Folder, postmaster: Postmaster) -> None:
     with FileLock(folder.control_lock) as control:
         control.take()
         if not folder.has_had_data():
-            account = server_account(folder.data)
+            account = server_account(folder.path)
             binaries = find_binaries(ANY_MAJOR, account)
             postmaster.initialise(folder.unfinished_data, binaries, account)
             rename_durably(folder.unfinished_data, folder.finished_data)

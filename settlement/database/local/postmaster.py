@@ -59,18 +59,20 @@ class Postmaster:
         if data.exists():
             shutil.rmtree(data)
         data.mkdir(mode=0o700)
-        account.own(data)
+        creator = account.with_a_name()
+        creator.own(data)
         # The C locale sorts alike on every machine, so the indexes survive a move or an upgrade.
         options = [f"--username={ROLE}", "--encoding=UTF8", "--locale=C"]
         options += ["--auth-local=trust", "--auth-host=reject", "--no-sync"]
         with self._handing_over(data) as (address, descriptors):
             command = [str(binaries / "initdb"), "-D", address, *options]
-            result = account.run(command, descriptors=descriptors)
+            result = creator.run(command, descriptors=descriptors)
         if result.returncode:
             raise SettlementError(
                 f"Could not create the local database in {self._folder.path}:\n"
                 f"{_last_lines(result.stdout)}\nPut that right, or set SETTLEMENT_DATABASE_URL."
             )
+        account.own(data)
         flush_tree(data)  # Quicker than initdb's own sync, which takes one file at a time.
 
     def start(self, data: Path, binaries: Path, account: Account) -> None:

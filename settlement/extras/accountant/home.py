@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Self
 
 from settlement.accounts import rates
-from settlement.accounts.rates import Key
+from settlement.accounts.rates import Key, Rate
 from settlement.billing.drafts import Document, Exchange
 from settlement.billing.money import home_currency
 from settlement.errors import SettlementError
@@ -20,21 +20,24 @@ FIRST_ISSUED = "(SELECT issued_on FROM documents WHERE cause = d.bill_id) AS fir
 
 @dataclass(frozen=True)
 class Rates:
-    known: dict[Key, Decimal] = field(default_factory=dict)
+    known: dict[Key, Rate] = field(default_factory=dict)
     keys: list[Key] = field(default_factory=list)
 
     @classmethod
     async def load(cls, sql: Sql) -> Self:
-        known = await rates.load_all(sql)
+        known = {rate.key: rate for rate in await rates.load_all(sql)}
         return cls(known, sorted(known))
 
     def on(self, currency: str, country: str, day: date) -> Exchange | None:
         home = home_currency(country) or currency
         if home == currency:
             return Exchange(currency=home, rate=Decimal(1))
-        index = bisect_right(self.keys, Key(currency, home, day))
-        if index and self.keys[index - 1][:2] == (currency, home):
-            return Exchange(currency=home, rate=self.known[self.keys[index - 1]])
+        # However old it is: only an invoice that is still to be issued needs a rate that is good.
+        for pair in ((currency, home), (home, currency)):
+            index = bisect_right(self.keys, Key(*pair, day))
+            if index and self.keys[index - 1][:2] == pair:
+                rate = self.known[self.keys[index - 1]]
+                return Exchange(currency=home, rate=rate.worth_of(currency))
         return None
 
     def of(self, printed: object, currency: str, country: str, day: date) -> Exchange | None:

@@ -14,6 +14,7 @@ from settlement.errors import SettlementError
 
 TOKEN_VARIABLE = "SETTLEMENT_DASHBOARD_TOKEN"
 TOKEN_HEADER = "X-Settlement-Token"
+_COOKIE = "settlement"
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,12 @@ class Gate:
 
     def __init__(self, access: Access, port: int) -> None:
         self._access = access
-        # Browsers share cookies between ports, and two dashboards must not sign each other out.
-        self._cookie = f"settlement_{port}"
-        self._origins = {
-            host: f"http://{host}" for host in (f"127.0.0.1:{port}", f"localhost:{port}")
-        }
+        # Browsers send a host's cookies to all of its ports. So ours belongs to a name for loopback
+        # that no other server on this machine can guess, and is set under no other.
+        self._private_host = f"{secrets.token_hex(8)}.localhost:{port}"
+        self.address = f"http://{self._private_host}/?token={access.token}"
+        hosts = (self._private_host, f"127.0.0.1:{port}", f"localhost:{port}")
+        self._origins = {host: f"http://{host}" for host in hosts}
         if public := access.public_host:
             self._origins[public.lower()] = f"https://{public.lower()}"
 
@@ -70,19 +72,21 @@ class Gate:
             request.query_params.get("token"), self._access.token
         ):
             return None
-        rest = [each for each in request.query_params.multi_items() if each[0] != "token"]
         origin = self._origins[_host(request)]
+        if origin.startswith("http:") and _host(request) != self._private_host:
+            return RedirectResponse(request.url.replace(netloc=self._private_host), 303)
+        rest = [each for each in request.query_params.multi_items() if each[0] != "token"]
         response = RedirectResponse(
             f"{origin}{request.scope['path']}{'?' if rest else ''}{urlencode(rest)}", 303
         )
         response.set_cookie(
-            self._cookie, self._sign("cookie"), httponly=True, secure=origin.startswith("https")
+            _COOKIE, self._sign("cookie"), httponly=True, secure=origin.startswith("https")
         )
         return response
 
     def check_token(self, request: Request) -> None:
         if not (
-            _same(request.cookies.get(self._cookie), self._sign("cookie"))
+            _same(request.cookies.get(_COOKIE), self._sign("cookie"))
             or _same(request.headers.get(TOKEN_HEADER), self._access.token)
         ):
             raise HTTPException(

@@ -31,9 +31,9 @@ async def serving(
     """Yield the address to open, token included. Port 0 is any free one."""
     access = access or Access()
     with _listen(port) as listener, find_server(workspace) as postgres:
-        port = listener.getsockname()[1]
+        gate = Gate(access, listener.getsockname()[1])
         database = pool_for(workspace, postgres)
-        site = Site(workspace, database, Gate(access, port), postgres.revive)
+        site = Site(workspace, database, gate, postgres.revive)
         async with database, aclosing(Audits(site)) as audits:
             server = _Guest(
                 uvicorn.Config(
@@ -49,7 +49,7 @@ async def serving(
             )
             running = asyncio.create_task(server.serve([listener]))
             try:
-                yield f"http://127.0.0.1:{port}/?token={access.token}"
+                yield gate.address
             finally:
                 server.should_exit = True
                 await running

@@ -14,6 +14,7 @@ import psycopg
 
 from providers.contracts import Catalogue, Directory, ProviderError, Refused
 from settlement import wiring
+from settlement.accounts import countries, rates
 from settlement.config import Settings, Workspace
 from settlement.config.timeouts import Timeouts
 from settlement.database import admission, faults, pins
@@ -172,6 +173,10 @@ async def _contents(sql: Sql, settings: Settings, to_charge: list[Payer]) -> Asy
         return  # Another region's accounts are not ours to read.
     yield Check("region", "ok", f"The config and the database both say {region}.")
 
+    for warning in await rates.lapsed(sql):
+        yield Check("rates", "warn", warning)
+    for warning in await countries.in_doubt(sql):
+        yield Check("countries", "warn", warning)
     found = await readiness.of_accounts(sql, settings)
     to_charge += found.payers
     graded: dict[Status, dict[str, list[str]]] = {"fail": found.unbillable, "warn": found.doubtful}

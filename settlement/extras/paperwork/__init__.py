@@ -7,5 +7,10 @@ from settlement.plugins import Command, hookimpl
 def commands() -> list[Command]:
     return [
         Command("reissue", f"{__name__}.command:reissue", "Refund or correct an invoice"),
+        Command(
+            "correct-country",
+            f"{__name__}.countries:correct_country",
+            "Refund or correct an invoice",
+        ),
         Command("resend", f"{__name__}.command:resend", "Answer a customer"),
     ]

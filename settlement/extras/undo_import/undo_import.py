@@ -59,7 +59,7 @@ class Undone:
 async def undo_import(
     database: Database, settings: Settings, import_id: int, signature: Signature, *, dry_run: bool
 ) -> Undone:
-    async with database.transaction() as sql:
+    async with database.long_transaction() as sql:
         await imports.take_turn(sql)
         known = await imports.load_all(sql)
         undone = Undone(await _undoable(sql, known, import_id))
@@ -112,8 +112,11 @@ async def _invoices_at_its_rates(sql: Sql, imported: Import) -> list[str]:
     rows = await sql.all(
         """SELECT DISTINCT number FROM documents JOIN rates r ON r.import_id = %(id)s
            WHERE kind = 'invoice' AND issued_at >= %(at)s AND issued_on >= r.day
-             AND body -> 'draft' ->> 'currency' = r.currency
-             AND (body -> 'exchange' ->> 'rate')::numeric = r.rate ORDER BY number""",
+             AND CASE body -> 'draft' ->> 'currency'
+                 WHEN r.currency THEN (body -> 'exchange' ->> 'rate')::numeric = r.rate
+                 WHEN r.to_currency THEN
+                     round((body -> 'exchange' ->> 'rate')::numeric * r.rate, 8) = 1
+             END ORDER BY number""",
         id=imported.id,
         at=imported.at,
     )

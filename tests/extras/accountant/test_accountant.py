@@ -46,7 +46,7 @@ def rows(text):
 
 
 def rate(currency, to, value, day="2020-01-01"):
-    return {"currency": currency, "to": to, "date": day, "rate": value}
+    return {"currency": currency, "to": to, "date": day, "rate": value, "until": "2099-12-31"}
 
 
 def beancount_balances(office, flags=""):

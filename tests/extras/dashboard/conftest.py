@@ -1,5 +1,6 @@
 import asyncio
 import shutil
+import socket
 from contextlib import AsyncExitStack
 from html.parser import HTMLParser
 from urllib.parse import urlsplit
@@ -32,6 +33,13 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.text += f" {data}"
+
+
+class Loopback(aiohttp.ThreadedResolver):
+    """Browsers know that a name under .localhost is this machine. The system's resolver may not."""
+
+    async def resolve(self, host, port=0, family=socket.AF_INET):
+        return await super().resolve("127.0.0.1", port, family)
 
 
 class Visitor:
@@ -73,7 +81,10 @@ async def serve(office):
             address = await stack.enter_async_context(
                 serving(workspace or office.workspace, **options)
             )
-            session = aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True))
+            session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(resolver=Loopback()),
+                cookie_jar=aiohttp.CookieJar(unsafe=True),
+            )
             return Visitor(address, await stack.enter_async_context(session))
 
         yield start

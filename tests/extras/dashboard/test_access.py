@@ -1,10 +1,13 @@
+import re
 import signal
 import socket
 import time
 import urllib.request
-from http.cookiejar import CookieJar
+from urllib.parse import urlsplit
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from settlement.errors import SettlementError
 from settlement.extras.dashboard.access import TOKEN_HEADER, TOKEN_VARIABLE, Access
@@ -47,6 +50,26 @@ async def test_every_route_needs_the_token_and_our_host_name(serve):
         assert "unsafe" not in page.headers["Content-Security-Policy"]
         elsewhere = await visitor.get(path, headers={"Host": f"example.com:{visitor.port}"})
         assert elsewhere.status == 421
+
+
+async def test_a_browser_sends_no_other_local_server_the_cookie(serve, tab):
+    heard = []
+
+    async def neighbour(request):
+        heard.append(str(request.headers))
+        return web.Response(text="Hello")
+
+    dashboard = await serve()
+    await tab.goto(f"http://127.0.0.1:{dashboard.port}/needs?token={dashboard.token}")
+    assert tab.url == f"{dashboard.origin}/needs"
+    async with RawTestServer(neighbour) as other:
+        for host in ("127.0.0.1", "localhost", "other.localhost"):
+            assert (await tab.goto(dashboard.origin)).status == 200
+            await tab.evaluate(f"location = 'http://{host}:{other.port}/'")
+            await tab.wait_for_url(f"http://{host}:{other.port}/")
+    private = urlsplit(dashboard.origin).hostname
+    assert len(heard) >= 3
+    assert not [each for each in heard if "Cookie" in each or private in each]
 
 
 async def test_a_change_needs_a_form_from_this_dashboard(office, waiting, visitor, serve):
@@ -109,12 +132,12 @@ def test_the_command_needs_only_a_database_and_stops_cleanly(office, stop, token
     office.env = {"SETTLEMENT_DATABASE_URL": office.database_url, TOKEN_VARIABLE: token}
     command = office.start("dashboard")
     address = printed_address(office, command)
-    assert address.startswith("http://127.0.0.1:")
+    port, printed = re.fullmatch(r"http://\w+\.localhost:(\d+)/\?token=(.*)", address).groups()
 
-    client = urllib.request.build_opener(
-        urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(CookieJar())
+    request = urllib.request.Request(
+        f"http://127.0.0.1:{port}/", headers={TOKEN_HEADER: token or printed}
     )
-    with client.open(address.replace(f"${TOKEN_VARIABLE}", token)) as page:
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as page:
         assert b"No bills yet" in page.read()
 
     command.signal(stop)

@@ -69,7 +69,16 @@ def test_a_missing_exchange_rate_is_a_failure(office):
     office.add("berlin", plan="double", country="DE", business="yes")
     failure = having("fail", doctor(office, expect=1))["accounts"]
     assert (failure["accounts"], "`EUR,GBP," in failure["detail"]) == (["leeds"], True)
-    office.load("rates", {"currency": "EUR", "to": "GBP", "date": "2020-01-01", "rate": "0.85"})
+    office.load(
+        "rates",
+        {
+            "currency": "EUR",
+            "to": "GBP",
+            "date": "2020-01-01",
+            "rate": "0.85",
+            "until": "2099-12-31",
+        },
+    )
     doctor(office, expect=0)
 
 

@@ -130,6 +130,15 @@ def test_a_corrected_country_names_the_draft_and_an_account_with_bills_stays(off
 def test_an_invoice_at_a_wrong_rate_is_named(office):
     office.edit_config('[plans.double]\ncurrency = "GBP"', '[plans.double]\ncurrency = "EUR"')
     office.add("acme", plan="double")
-    office.load("rates", {"currency": "EUR", "to": "GBP", "date": "2026-01-01", "rate": "1.18"})
+    office.load(
+        "rates",
+        {
+            "currency": "EUR",
+            "to": "GBP",
+            "date": "2026-01-01",
+            "rate": "1.18",
+            "until": "2099-12-31",
+        },
+    )
     office.run()
     assert undo_last(office).endswith("`settlement rebill`.\n  UK-000001\n")

@@ -3,7 +3,7 @@
 import os
 import re
 import signal
-from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
+from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
@@ -29,10 +29,11 @@ def test_the_demo_ignores_the_users_keys_and_leaves_nothing_behind(demo):
 @pytest.mark.slow
 def test_an_audience_sees_a_kill_by_hand_on_the_dashboard_and_ctrl_c_tidies_up(demo):
     run = demo("--dashboard", "--by-hand")
-    address = run.line_with("http://127.0.0.1")
+    port, token = run.line_with(".localhost:").rpartition(":")[2].strip().split("/?token=")
     os.kill(int(run.line_with("kill -9").split()[-1]), signal.SIGKILL)
     run.line_with("Killed by SIGKILL")
-    with build_opener(ProxyHandler({}), HTTPCookieProcessor()).open(address) as page:
+    request = Request(f"http://127.0.0.1:{port}/", headers={"X-Settlement-Token": token})
+    with build_opener(ProxyHandler({})).open(request) as page:
         assert "Example Bakery Ltd" in page.read().decode()
     run.press_ctrl_c()
     assert run.finish() == 130
