@@ -26,7 +26,7 @@ class Cause(StrEnum):
     UNKNOWN = auto()
     REFUSED = auto()
     UNWIND = auto()
-    STRAY = auto()
+    RESTORED = auto()
     TEMPLATE = auto()
     VERSION = auto()
     ERROR = auto()

@@ -11,7 +11,7 @@ from settlement.ledger.leases import Claim
 from settlement.ledger.pauses import Hold, Wait
 
 if TYPE_CHECKING:
-    from settlement.payments.restore import StrayWatch
+    from settlement.payments.restore import RestoreGuard
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Services:
     """By seller."""
     mailer: Mailer
     model: Model | None
-    strays: "StrayWatch"
+    restores: "RestoreGuard"
     workspace: Workspace
     """For its templates and variables."""
     key_scope: str
@@ -57,7 +57,3 @@ class Job:
                 "[sellers] and that its key is set, then start again.",
             )
         return self.services.payments[seller]
-
-    async def look_for_strays(self, period: str) -> None:
-        """Find out whether the database is an old copy, before trusting it to charge or mail."""
-        await self.services.strays.look(period)

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from settlement.agent.worker import Worker
     from settlement.config import Workspace
     from settlement.importing.kinds import Source
+    from settlement.ledger.sql import Sql
+    from settlement.reports.needs import Need
 
 hookimpl = pluggy.HookimplMarker("settlement")
 _hookspec = pluggy.HookspecMarker("settlement")
@@ -48,6 +50,10 @@ class Hooks(Protocol):
     @_hookspec(firstresult=True)
     def engine(self, workspace: "Workspace") -> "type[Worker] | None":
         """What runs the graphs, in place of the built-in worker."""
+
+    @_hookspec
+    def needs(self, sql: "Sql") -> Awaitable["list[Need]"]:
+        """More that waits for a person, for `check` and `run`. Define it with `async def`."""
 
     @_hookspec
     def doctor_checks(self, workspace: "Workspace") -> Awaitable[list[Check]]:

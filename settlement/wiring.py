@@ -11,7 +11,7 @@ from settlement.config import Workspace
 from settlement.database import pins
 from settlement.job import Services
 from settlement.ledger.sql import Database, Sql
-from settlement.payments.restore import StrayWatch
+from settlement.payments.restore import RestoreGuard
 from settlement.payments.throttle import LocalThrottle, SharedThrottle
 
 # Stripe allows 25 a second on each endpoint, and the seller's own checkout needs its share. In
@@ -110,5 +110,5 @@ async def connect(workspace: Workspace, database: Database) -> AsyncIterator[Ser
             stack.push_async_callback(model.close)
         async with database.session() as sql:
             key_scope = await pins.key_scope(sql)
-        strays = StrayWatch(database, payments)
-        yield Services(payments, mailer, model, strays, workspace, key_scope)
+        restores = RestoreGuard(database, workspace, payments)
+        yield Services(payments, mailer, model, restores, workspace, key_scope)

@@ -1,19 +1,14 @@
 """Settle every unknown that a provider can answer, and look for what happened behind our back."""
 
-from datetime import UTC, datetime, timedelta
-
 from settlement.agent.worker import Worker
 from settlement.ledger import leases
-from settlement.payments import restore
-
-# A backup from before the first run has no bill to say how far back to look.
-_LEAST_LOOK_BACK = timedelta(days=90)
+from settlement.payments import strays
 
 
 async def settle_all(worker: Worker) -> int:
     """Return how many outcomes were settled. Bills that haven't begun are left for a run."""
     await worker.check_payments()
-    await _sweep(worker)
+    await strays.sweep(worker.database, worker.services.payments, thorough=True)
     before = await _unsettled(worker)
     if threads := list(before.values()):
         async with worker.database.session() as sql:
@@ -21,14 +16,6 @@ async def settle_all(worker: Worker) -> int:
         await worker.work(*threads)
     await worker.watch()
     return len(before.keys() - (await _unsettled(worker)).keys())
-
-
-async def _sweep(worker: Worker) -> None:
-    since = datetime.now(UTC) - _LEAST_LOOK_BACK
-    async with worker.database.session() as sql:
-        if first := (await sql.one("SELECT min(period) AS period FROM bills")).period:
-            since = min(since, restore.earliest_payment(first))
-    await worker.services.strays.sweep(since, thorough=True)
 
 
 async def _unsettled(worker: Worker) -> dict[tuple[str, str], str]:

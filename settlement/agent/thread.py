@@ -71,7 +71,7 @@ async def take_turn(job: Job, work: Callable[[], Awaitable[Ending]]) -> tuple[En
         ending: Ending
         try:
             try:
-                _admit(job)
+                await _admit(job)
                 ending, reason = await work(), ""
             except Exception as error:
                 ending, reason = await put_back(job, error)
@@ -88,11 +88,12 @@ async def take_turn(job: Job, work: Callable[[], Awaitable[Ending]]) -> tuple[En
     return ending, reason
 
 
-def _admit(job: Job) -> None:
+async def _admit(job: Job) -> None:
     if not job.claim.admitted:
         raise BudgetSpent("entries_per_thread", job.settings.budgets.entries_per_thread)
     if job.claim.flow_version > FLOW_VERSION:
         raise Hold(Cause.VERSION, TOO_NEW, seconds=10)
+    await job.services.restores.check()
 
 
 async def _run_to_its_end(
@@ -172,7 +173,7 @@ async def put_back(job: Job, error: Exception) -> tuple[Ending, str]:
 
 async def _back_off(job: Job, error: Exception) -> tuple[Ending, str]:
     claim = job.claim
-    retries = claim.retries + 1 if job.node == claim.waiting_at else 1
+    retries = claim.retries + 1 if job.node in (None, claim.waiting_at) else 1
     seconds = min(FIRST_BACKOFF_SECONDS * 2 ** min(retries - 1, 20), _LONGEST_BACKOFF_SECONDS)
     reason = str(error) if isinstance(error, ProviderError) else f"{job.node} timed out."
     await claim.release(

@@ -25,6 +25,7 @@ from settlement.config.timeouts import Timeouts
 from settlement.corrections import terms, usage
 from settlement.corrections.reversals import notice_reversals
 from settlement.database import faults
+from settlement.database.old_copy import OldCopy
 from settlement.errors import Cause, SettlementError
 from settlement.job import Job, Services
 from settlement.ledger import leases
@@ -97,8 +98,10 @@ class Worker:
         settings = self.workspace.settings
         check_is_ours(settings, period)
         await self.check_payments()
-        await usage.correct_all(self.database, settings)  # First, so that new bills use the credit.
-        await terms.correct_all(self.database, settings, period)
+        with suppress(OldCopy):  # It still opens the month, whose bills recovery needs.
+            await self.services.restores.check(str(period))
+            await usage.correct_all(self.database, settings)  # First, so new bills use the credit.
+            await terms.correct_all(self.database, settings, period)
         return await open_month(self.database, settings, period, now=now)
 
     async def work(self, *only: str) -> None:
@@ -140,7 +143,7 @@ class Worker:
             await asyncio.sleep(_WATCH_EVERY_SECONDS)
 
     async def _work(self, *, for_ever: bool, only: Sequence[str] | None = None) -> None:
-        async with Presence(self.database, self.services.strays.forget) as presence:
+        async with Presence(self.database, self.services.restores.forget) as presence:
             try:
                 await self._claim_and_wait(presence, for_ever, only)
             finally:
@@ -201,7 +204,7 @@ class Worker:
         if self._running:
             return True
         if scope.most_retries is None:
-            self.services.strays.forget()  # An idle service can't know what it slept through.
+            self.services.restores.forget()  # An idle service can't know what it slept through.
             return True
         async with self.database.session() as sql:
             return await leases.any_outstanding(sql, scope)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from settlement.billing.parties import Seller
 
+Kind = Literal["invoice", "credit_note"]
+
 GST_CHARACTERS = 16
 _MOST_DIGITS = 18  # what a bigint holds
 
@@ -32,8 +34,14 @@ class Series:
     def number(self, sequence: int) -> str:
         return f"{self.before}{sequence:0{self.width}}{self.after}"
 
+    def sequence(self, number: str) -> int | None:
+        """The inverse of `number`, or None if that isn't one of this series."""
+        digits = number.removeprefix(self.before).removesuffix(self.after)
+        found = int(digits) if re.fullmatch("[0-9]{1,18}", digits) else 0
+        return found if 0 < found <= self.most and self.number(found) == number else None
 
-def series(seller: "Seller", kind: Literal["invoice", "credit_note"], day: date) -> Series:
+
+def series(seller: "Seller", kind: Kind, day: date) -> Series:
     """The series of a document issued on the seller's local `day`. ValueError for a bad pattern."""
     gst = seller.tax.scheme == "gst"
     chosen = seller.invoice_pattern if kind == "invoice" else seller.credit_note_pattern

@@ -50,8 +50,8 @@ def question(policy: ApprovalPolicy, bill: Bill) -> str:
         objection := policy.objection(by, subject(bill).amount_minor, bill.currency)
     ):
         asked += f" It was changed by {by}. {objection}"
-    if asked and bill.adopted_payment:
-        asked += f" It is paid already ({bill.adopted_payment}), so approving charges nothing."
+    if asked and bill.adopted:
+        asked += f" It is paid already ({bill.adopted}), so approving charges nothing."
     if asked and (owed_minor := bill.balance_minor or 0) > 0:
         asked += f" That includes {spoken(owed_minor, bill.currency)} from earlier invoices."
     if bill.waiting_credit_minor:
@@ -80,7 +80,7 @@ async def seek_for_bill(job: Job) -> Wait | None:
         if pause and not isinstance(pause, Hold):
             return Wait(f"{pause.reason} {await outdated(sql, bill)}".strip())
     if pause and last:
-        raise Hold(Cause.REJECTED, rejection(last.decided_by or "", last.why, bill.adopted_payment))
+        raise Hold(Cause.REJECTED, rejection(last.decided_by or "", last.why, bill.adopted))
     return pause
 
 

@@ -73,10 +73,8 @@ class Bill:
     closing: Closing | None
     unwinding: str | None
     """Why it was cancelled, from the moment that was decided."""
-    adopted_payment: str | None
-    adopted_number: int | None
-    successor: str | None
-    """A forgotten payment for the next revision, which opens once this one is cancelled."""
+    adopted: str | None
+    """Its payment, if that was made by a run that a restore has lost."""
     invoice: str | None
     invoice_cause: str
     due_on: date | None
@@ -88,9 +86,6 @@ class Bill:
     """Of the account's corrections that wait for approval."""
     joined: str | None
     """The later bill that took over the amount that this one carried."""
-    strays_are_open: bool
-    forgotten: int
-    """How many payments for this account and month a restore has lost."""
     inputs_json: str | None
     reading_json: str | None
     draft_json: str | None
@@ -185,18 +180,15 @@ INVOICE_CAUSE = "coalesce(b.reissued_as, b.id)"
 _SELECT = f"""
     SELECT b.id, b.account, b.period, b.revision, b.seller, b.state, b.edition,
         coalesce(b.digest, '') AS digest, coalesce(b.currency, '') AS currency,
-        coalesce(b.total_minor, 0) AS total_minor, b.closing, b.unwinding, b.adopted_payment,
-        b.adopted_number, d.number AS invoice, d.due_on, {INVOICE_CAUSE} AS invoice_cause,
+        coalesce(b.total_minor, 0) AS total_minor, b.closing, b.unwinding,
+        b.adopted_payment AS adopted,
+        d.number AS invoice, d.due_on, {INVOICE_CAUSE} AS invoice_cause,
         (SELECT now() - clock_started_at FROM threads WHERE id = b.id) AS age, now() AS loaded_at,
         (SELECT max(amount_minor) FROM grants WHERE thread_id = b.id AND digest = b.digest)
             AS asked_minor,
         (SELECT sum(amount_minor)::bigint FROM refunds r JOIN bills o ON o.id = r.bill_id
          WHERE r.state = 'awaiting_approval' AND corrects IS NOT NULL
            AND (o.account, o.currency) = (b.account, b.currency)) AS waiting_credit_minor, b.joined,
-        EXISTS (SELECT FROM incidents WHERE kind = 'stray_payment' AND closed_by IS NULL)
-            AS strays_are_open, b.successor,
-        (SELECT count(*) FROM incidents WHERE kind = 'stray_payment'
-           AND (account, period) = (b.account, b.period)) AS forgotten,
         b.inputs::text AS inputs_json, b.reading::text AS reading_json, b.draft::text AS draft_json,
         a.email, coalesce(a.stripe_customer, '') AS stripe_customer, a.terms_days,
         a.collection = 'invoice' AS on_terms, a.payment_method, a.mandate, a.hold AS account_hold,
@@ -309,7 +301,9 @@ def note_adoption(sql: Sql, bill_id: str, payment_id: str | None, sequence: int 
 
 def note_successor(sql: Sql, bill_id: str, payment_id: str, sequence: int | None) -> None:
     sql.queue(
-        "UPDATE bills SET successor = %(payment)s, adopted_number = %(sequence)s WHERE id = %(id)s",
+        """UPDATE bills SET successor = %(payment)s, adopted_number = %(sequence)s
+           WHERE id = %(id)s AND successor IS NULL""",
+        or_else=SettlementError(f"A later bill has its payment already. Close {payment_id}."),
         id=bill_id,
         payment=payment_id,
         sequence=sequence,

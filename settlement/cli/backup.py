@@ -28,11 +28,11 @@ def backup(file: File, config: ConfigOption = None) -> None:
 def restore(file: File, yes: YesOption = False, config: ConfigOption = None) -> None:
     """Replace the local database with a backup.
 
-    The replaced data is kept. Run `settlement reconcile` next.
+    The replaced data is kept. Billing is then held until `settlement resolve --restored`.
 
     Example: settlement restore books-2026-11-01.dump
     """
-    from settlement.database import local
+    from settlement.database import local, mark
 
     folder = _local_folder(config, "pg_restore")
     if not yes and not is_interactive():
@@ -43,10 +43,11 @@ def restore(file: File, yes: YesOption = False, config: ConfigOption = None) -> 
         warn("The ledger will forget every charge, refund and invoice made since the backup.")
         typer.confirm("Replace the database?", abort=True, err=True)
     replaced = local.restore(folder, file)
+    mark.note_restore(folder)
     say(f"Restored {file}.")
     if replaced:
         say(f"The data that it replaced is kept in {replaced}")
-    say("Stripe may know of later payments. Before billing, run: settlement reconcile")
+    say("It is an old copy, so billing is held. To see what it has lost, run: settlement check")
 
 
 def _local_folder(config: Path | None, tool: str) -> Path:

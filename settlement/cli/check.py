@@ -13,6 +13,7 @@ from settlement.config import Workspace
 from settlement.corrections.reversals import notice_reversals
 from settlement.errors import SettlementError
 from settlement.ledger.sql import Database
+from settlement.payments import strays
 from settlement.reports.needs import Need, needs
 
 log = getLogger(__name__)
@@ -40,6 +41,7 @@ def check(as_json: JsonOption = False, config: ConfigOption = None) -> None:
 async def _look(workspace: Workspace, database: Database) -> list[Need]:
     try:
         async with wiring.payments_by_seller(workspace, database) as payments:
+            await strays.sweep(database, payments)
             await notice_reversals(database, payments)
     except (ProviderError, SettlementError) as error:
         log.warning("Couldn't ask Stripe, so this is only what is on record. %s", error)

@@ -115,7 +115,8 @@ def print_needs(waiting: Sequence[Need], *, most: int | None = _MOST_NEEDS) -> N
     say(f"Waiting for a person ({len(waiting):,})", "bold yellow")
     for need in waiting[:most]:
         refund = f", refund {need.ticket}" if need.ticket else ""
-        say(f"  {need.account} {need.period}{refund} ({need.kind}, {age(need.since)})", "bold")
+        about = f"{need.account} {need.period}".strip() or "Every month"
+        say(f"  {about}{refund} ({need.kind}, {age(need.since)})", "bold")
         say(f"    {need.reason}")
         if need.recipient:
             say(f"    Address: {need.recipient}")
@@ -125,8 +126,11 @@ def print_needs(waiting: Sequence[Need], *, most: int | None = _MOST_NEEDS) -> N
             if note.read_by:
                 found = "; ".join(map(describe, note.adjustments)) or "no adjustment"
                 say(f"    Read by {note.read_by}: {found}")
+        results = {each.command: each.result for each in need.choices if each.is_resolve}
         for command in need.commands:
             say(f"    {command}", "cyan")
+            if command in results:
+                say(f"      {results[command]}", "dim")
     if most and len(waiting) > most:
         say(f"  and {len(waiting) - most:,} more. To list them all: settlement check")
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from settlement.agent.worker import Worker
     from settlement.config import Workspace
     from settlement.ledger.sql import Database
-    from settlement.reports.needs import Action, Need
+    from settlement.reports.needs import Need
 
 
 def reconcile(
@@ -84,6 +84,13 @@ def resolve(
     close: Annotated[
         bool, typer.Option("--close", help="An incident: it is dealt with. A payment: give it up.")
     ] = False,
+    restored: Annotated[
+        bool, typer.Option("--restored", help="An old copy of the database: billing may go on.")
+    ] = False,
+    last_number: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NUMBER", help="With --restored: the last of a series that was sent."),
+    ] = None,
     by: AnyByOption = None,
     reason: ReasonOption = "",
     config: ConfigOption = None,
@@ -95,31 +102,40 @@ def resolve(
     Example: settlement resolve --all --resend --by finance-lead --reason "Not in the relay's log"
     """
     from settlement.cli import month_report
-    from settlement.decisions.resolve import keep_number
+    from settlement.decisions import restore
     from settlement.decisions.resolve import resolve as record
     from settlement.gate import Target, check_repeat
     from settlement.reports import needs
 
-    flags: dict[Action, bool] = {
+    flags: dict[str, bool] = {
         "resend": resend,
         "dismiss": dismiss,
         "done": done,
         "retry": retry,
         "adopt": adopt,
         "close": close,
+        "restored": restored,
     }
     chosen = [action for action, given in flags.items() if given]
     if provider_id and chosen != ["done"]:
         raise typer.BadParameter("--provider-id goes with --done")
+    if last_number and not restored:
+        raise typer.BadParameter("--last-number goes with --restored")
+    if restored and (account or ticket):
+        raise typer.BadParameter("--restored is about the whole database, so name no bill")
     _check_usage(
         chosen,
-        named=bool(ticket or month),
+        named=bool(ticket or month or restored),
         every=every,
         signed=bool(by and reason),
         invoice=invoice,
     )
 
     async def job(workspace: "Workspace", database: "Database") -> None:
+        if restored:
+            await restore.finish(database, workspace, sign(by, reason), last_number or ())
+            say("Recorded. Billing goes on with the next run, or a worker.")
+            return
         async with database.snapshot() as sql:
             found = await needs.needs(sql, account=account, period=month)
         found = [need for need in found if ticket in (None, need.ticket)]
@@ -132,7 +148,7 @@ def resolve(
         if not (every or any(action in need.actions for need in found)):
             target = Target(account or "", month or "", ticket)
             if invoice:
-                await keep_number(database, workspace.settings, target, invoice, signature)
+                await restore.keep_number(database, workspace.settings, target, invoice, signature)
                 say(f"The {target} keeps {invoice}.")
                 return
             async with database.session() as sql:
@@ -142,7 +158,7 @@ def resolve(
             try:
                 await record(
                     database,
-                    workspace.settings,
+                    workspace,
                     need,
                     action,
                     signature,
@@ -151,6 +167,9 @@ def resolve(
                 )
             except SettlementError as refusal:
                 refusals.append(str(refusal))
+            else:
+                if not every:
+                    say(next(each.result for each in need.choices if each.action == action))
         if recorded := len(found) - len(refusals):
             say(f"Recorded {count(recorded, 'decision')}. A run, or a worker, does the rest.")
         if refusals:
@@ -159,12 +178,11 @@ def resolve(
     with_database(config, job)
 
 
-def _applying(found: list["Need"], action: "Action", *, every: bool) -> list["Need"]:
+def _applying(found: list["Need"], action: str, *, every: bool) -> list["Need"]:
+    instead = found[-1].commands[0] if found else "settlement check"
     found = [need for need in found if action in need.actions]
     if not found:
-        raise SettlementError(
-            f"--{action} applies to nothing here. To see what waits, run: settlement resolve"
-        )
+        raise SettlementError(f"--{action} applies to nothing here. Try: {instead}")
     if action in ("done", "retry") and len(found) > 1:
         # ACCOUNT and MONTH name the bill's own effect. A refund's is named by its ticket.
         found = [need for need in found if not need.ticket]
@@ -185,7 +203,7 @@ def _applying(found: list["Need"], action: "Action", *, every: bool) -> list["Ne
 
 
 def _check_usage(
-    chosen: list["Action"], *, named: bool, every: bool, signed: bool, invoice: str | None
+    chosen: list[str], *, named: bool, every: bool, signed: bool, invoice: str | None
 ) -> None:
     if len(chosen) > 1:
         raise typer.BadParameter(f"choose one of --{' and --'.join(chosen)}")

@@ -5,7 +5,6 @@ from functools import partial
 
 from settlement.billing.money import spoken
 from settlement.bills import bills, states
-from settlement.bills.bills import Collection
 from settlement.books import journal
 from settlement.corrections import credit_notes, limits, refunds, reversals, send_back
 from settlement.documents import documents, figures
@@ -15,7 +14,7 @@ from settlement.ledger import attempts, leases, saga
 from settlement.ledger.pauses import Hold, Wait
 from settlement.ledger.sql import Sql
 from settlement.mail import outbox
-from settlement.payments import adopt, follow, incidents, payments
+from settlement.payments import adopt, follow, incidents
 
 Undo = Callable[[Job], Awaitable[None]]
 
@@ -58,7 +57,8 @@ async def _tell(sql: Sql, bill: bills.Bill, credit_minor: int, is_repeat: bool) 
     if credit_minor > 0:
         amount = figures.money(credit_minor, bill.currency)
         said.append(f"The {amount} that you paid comes off your next invoices.")
-    status: outbox.Status = "unknown" if bill.forgotten or is_repeat else "pending"
+    maybe_sent = is_repeat or await incidents.had_stray(sql, bill)
+    status: outbox.Status = "unknown" if maybe_sent else "pending"
     await outbox.notify(
         sql, cause, "credit_note", bill.id, cause, detail=" ".join(said), status=status
     )
@@ -138,11 +138,7 @@ async def _settle_unknowns(job: Job, bill: bills.Bill) -> bool:
 
     True if a run that a restore has forgotten made this cancel's refund, and so perhaps its mail.
     """
-    if bill.adopted_payment and not bill.collection:  # Adopted, and cancelled before any run.
-        payment = await job.payments(bill.seller).fetch(bill.adopted_payment)
-        async with job.claim.transaction() as sql:
-            adopted = Collection(payment.amount_minor, 0, "new", intent_id=payment.id)
-            payments.commit(sql, bill.id, adopted)
+    await adopt.commit_to_cancel(job, bill)
     await follow.refresh(job, await bills.of(job))
     if not (bill := await bills.of(job)).collection or bill.collection.status != "succeeded":
         return False

@@ -9,7 +9,7 @@ from logging import getLogger
 import psycopg
 
 from settlement.config import Workspace
-from settlement.database import admission, faults, pins
+from settlement.database import admission, faults, old_copy, pins
 from settlement.database.local import has_database, local_postgres
 from settlement.errors import SettlementError
 from settlement.ledger.sql import Database
@@ -55,14 +55,17 @@ def find_server(workspace: Workspace, *, create: bool = False) -> Iterator[Serve
         ) from None
 
 
-def pool_for(workspace: Workspace, server: Server) -> Database:
+@asynccontextmanager
+async def pool_for(workspace: Workspace, server: Server) -> AsyncIterator[Database]:
     settings = workspace.settings
-    return Database(
+    database = Database(
         server.url,
         connections=settings.worker.connections,
         lease_seconds=settings.worker.lease_seconds,
         admit=partial(admission.admit, region=settings.region),
     )
+    async with database, old_copy.watching(database, workspace):
+        yield database
 
 
 @asynccontextmanager

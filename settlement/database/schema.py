@@ -15,7 +15,7 @@ from psycopg.rows import dict_row
 from sqlalchemy import Engine, MetaData, NullPool, create_engine, text
 from sqlalchemy.exc import ProgrammingError
 
-from settlement.database import admission
+from settlement.database import admission, old_copy
 from settlement.errors import SettlementError
 from settlement.ledger.sql import Database, Sql
 from settlement.ledger.tables import metadata
@@ -124,8 +124,9 @@ def _migrate(url: str, region: str) -> None:
         config.attributes["connection"] = transaction
         command.upgrade(config, "head")
         transaction.execute(
-            text("""INSERT INTO installation (region, workspace)
-                    VALUES (:region, left(md5(random()::text), 8))
-                    ON CONFLICT (only_row) DO UPDATE SET region = excluded.region"""),
+            text(f"""INSERT INTO installation AS i (region, workspace, identity)
+                    VALUES (:region, left(md5(random()::text), 8), {old_copy.IDENTITY})
+                    ON CONFLICT (only_row) DO UPDATE SET region = excluded.region,
+                        identity = coalesce(i.identity, excluded.identity)"""),
             {"region": region},
         )

@@ -23,8 +23,11 @@ async def set_hold(database: Database, account: str, signature: Signature, *, he
             id=account,
         )
         await leases.wake(sql, *(bill.id for bill in unfinished))
+        event = "account_held" if held else "account_released"
         for bill in unfinished:
-            signature.log(sql, bill.id, "account_held" if held else "account_released")
+            signature.log(sql, bill.id, event)
+        if not unfinished:  # It must still leave a trace, or a restore could lose it unnoticed.
+            leases.log(sql, "accounts", event, person=signature.by)
 
 
 async def give_credit(

@@ -118,7 +118,7 @@ async def decide(
             raise Overtaken(await _why_not(sql, target, subject))
 
         rejected = (
-            rejection(signature.by, signature.why, bill.adopted_payment if not refund else None)
+            rejection(signature.by, signature.why, bill.adopted if not refund else None)
             if decision == "rejected"
             else None
         )

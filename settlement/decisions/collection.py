@@ -18,13 +18,13 @@ async def cancel(
     """Asking again is harmless, and tries a compensation that failed once more."""
     signature.need_reason()
     async with deciding(database, Target(account, period), signature, "cancelled") as (sql, bill):
-        if bill.adopted_payment and not bill.is_priced:
+        if bill.adopted and not bill.is_priced:
             raise SettlementError(
-                f"The bill for {account} in {period} has adopted {bill.adopted_payment}, and has "
-                f"no amount yet. First run: settlement run {period}"
+                f"The bill for {account} in {period} has adopted {bill.adopted}, and has "
+                f"no amount yet. Finish the recovery, then run: settlement run {period}"
             )
         if not bill.unwinding:
-            if bill.collection or bill.adopted_payment:
+            if bill.collection or bill.adopted:
                 left_minor = (bill.position.invoiced or bill.total_minor) - bill.position.credited
                 signature.need_approver_if_large(settings, left_minor, bill.currency)
             states.move(sql, bill.id, "cancelling", signature.why)

@@ -1,42 +1,47 @@
 """A person's decision on something that no provider can settle."""
 
+from settlement import wiring
+from settlement.billing.money import spoken
 from settlement.bills import bills
 from settlement.bills.bills import Bill
-from settlement.config import Settings
+from settlement.config import Settings, Workspace
 from settlement.corrections import limits, refunds, tickets
 from settlement.corrections.send_back import credit_note_of, post_return
-from settlement.documents import documents
 from settlement.errors import Cause, SettlementError
-from settlement.gate import Overtaken, Signature, Target, check_repeat, deciding, one_line
+from settlement.gate import Overtaken, Signature, Target, check_repeat, one_line
 from settlement.ledger import attempts, leases
 from settlement.ledger.attempts import Attempt
 from settlement.ledger.sql import Database, Sql
 from settlement.mail import outbox
 from settlement.payments import follow, incidents
 from settlement.payments.adopt import adopt
-from settlement.reports.needs import Action, Need
+from settlement.reports.needs import Need
 
 
 async def resolve(
     database: Database,
-    settings: Settings,
+    workspace: Workspace,
     need: Need,
-    action: Action,
+    action: str,
     signature: Signature,
     *,
     invoice: str | None = None,
     provider_id: str | None = None,
 ) -> None:
-    """`invoice`, with `adopt`, is the number that the forgotten run gave the bill.
+    """Carry out one of the need's choices.
 
-    `provider_id`, with `done`, is what the provider calls the thing that it made.
+    `invoice`, with `adopt`, is the number that the forgotten run gave the bill. `provider_id`,
+    with `done`, is what the provider calls the thing that it made.
     """
+    settings = workspace.settings
     signature.need_reason()
     provider_id = provider_id and one_line(provider_id, "provider's id", most=255)
     if action not in need.actions:
         raise SettlementError(f"{action!r} doesn't apply here. Try: {'; '.join(need.commands)}")
     if need.kind != "mail" and need.cause not in ("dispute", "stray_refund"):
         signature.need_approver(settings, need.amount_minor, need.currency)
+    if provider_id and action == "done" and need.cause in ("refund", "refund_rest"):
+        await _check_refund(database, workspace, need, provider_id)
     async with database.transaction() as sql:
         if need.thread_id:
             await leases.lock(sql, need.thread_id)
@@ -60,6 +65,33 @@ async def resolve(
             )
 
 
+async def _check_refund(database: Database, workspace: Workspace, need: Need, id: str) -> None:
+    """Ask Stripe whether that id is this refund. Any other would be booked twice, or wrongly."""
+    async with database.session() as sql:
+        bill = await bills.load(sql, need.bill_id or "")
+        is_taken = await sql.run(
+            """SELECT FROM effects WHERE provider_id = %(id)s
+               UNION ALL SELECT FROM refunds WHERE adopted = %(id)s""",
+            id=id,
+        )
+    intent_id = (bill.collection and bill.collection.intent_id) or ""
+    async with wiring.payments_by_seller(workspace, database) as by_seller:
+        if bill.seller not in by_seller:
+            raise SettlementError(f"There is no Stripe key for {bill.seller!r} to check {id} with.")
+        made = [each async for each in by_seller[bill.seller].refunds(payment_id=intent_id)]
+    amount = spoken(need.amount_minor, need.currency)
+    if is_taken or not any(
+        (each.id, each.amount_minor) == (id, need.amount_minor)
+        and each.status != "failed"
+        and each.metadata.get("settlement_refund", need.thread_id) == need.thread_id
+        for each in made
+    ):
+        raise SettlementError(
+            f"{id} is not a refund of {amount} from {intent_id} that is still to be accounted "
+            "for. Open that payment in Stripe's dashboard, and copy the id of its refund."
+        )
+
+
 async def _give_up_payment(sql: Sql, need: Need) -> bool:
     thread = await sql.one("SELECT hold FROM threads WHERE id = %(id)s", id=need.thread_id)
     await follow.give_up(sql, await bills.lock(sql, need.bill_id or ""))
@@ -67,7 +99,7 @@ async def _give_up_payment(sql: Sql, need: Need) -> bool:
     return bool(thread.hold == Cause.PAYMENT)
 
 
-async def _mail(sql: Sql, need: Need, action: Action) -> bool:
+async def _mail(sql: Sql, need: Need, action: str) -> bool:
     status = await outbox.decide(sql, need.subject, resend=action == "resend")
     was_tried = await attempts.supersede(sql, need.subject, even_if_unknown=True)
     if status and action == "dismiss" and was_tried:  # Its copies were waiting for it.
@@ -77,7 +109,7 @@ async def _mail(sql: Sql, need: Need, action: Action) -> bool:
     return status is not None
 
 
-async def _effect(sql: Sql, need: Need, action: Action, provider_id: str | None) -> bool:
+async def _effect(sql: Sql, need: Need, action: str, provider_id: str | None) -> bool:
     was_refused = need.kind == "held"
     identity = (
         await attempts.last_rejected(sql, need.subject) or "" if was_refused else need.subject
@@ -110,6 +142,7 @@ async def _book_vouched(
         till="bank" if by_hand else "stripe",
         document=credit_note_of(thread_id, bill_id),
     )
+    incidents.dismiss(sql, "stray_refund", provider_id or "", "It is on record now.")
 
 
 async def _failed_refund(sql: Sql, need: Need) -> bool:
@@ -128,7 +161,7 @@ async def _incident(
     sql: Sql,
     settings: Settings,
     need: Need,
-    action: Action,
+    action: str,
     signature: Signature,
     invoice: str | None,
 ) -> bool:
@@ -146,12 +179,6 @@ async def _incident(
         else:
             owed_minor = await limits.owed_back(sql, bill)
             await post_return(sql, bill.id, owed_minor, bill.next_cause, till="bank")
-    if need.cause == "stray_payment":
-        held = await sql.all(
-            """SELECT id FROM threads WHERE hold = 'stray' AND NOT EXISTS (
-                   SELECT FROM incidents WHERE kind = 'stray_payment' AND closed_by IS NULL)"""
-        )
-        await leases.wake(sql, *(row.id for row in held))
     return True
 
 
@@ -171,18 +198,3 @@ async def _bill_of(sql: Sql, provider_id: str) -> Bill:
     )
     await leases.lock(sql, row.bill_id)
     return await bills.lock(sql, row.bill_id)
-
-
-async def keep_number(
-    database: Database, settings: Settings, target: Target, invoice: str, signature: Signature
-) -> None:
-    """After a restore: a bill that left no payment at Stripe gets the number that it had."""
-    async with deciding(database, target, signature, "resolved", "adopt") as (sql, bill):
-        if (
-            bill.invoice
-            or bill.unwinding
-            or not await incidents.month_was_forgotten(sql, bill.period)
-        ):
-            raise Overtaken(f"The {target} has no forgotten payment or number to adopt.")
-        sequence = await documents.reserve_number(sql, settings, bill, invoice)
-        bills.note_adoption(sql, bill.id, bill.adopted_payment, sequence)

@@ -1,6 +1,5 @@
 """Invoices and credit notes: numbered in the transaction that issues them, and never changed."""
 
-import re
 from datetime import date, timedelta
 from logging import getLogger
 from typing import Literal
@@ -14,6 +13,7 @@ from settlement.billing.parties import Seller
 from settlement.bills import bills
 from settlement.books import journal
 from settlement.config import Settings
+from settlement.database import old_copy
 from settlement.documents import exchange
 from settlement.errors import Cause, SettlementError
 from settlement.ledger.pauses import Hold
@@ -34,6 +34,8 @@ _NUMBER = "%(before)s || repeat('0', %(width)s - length(n::text)) || n || %(afte
 # Only a seller's first series continues from elsewhere. A new year's starts at 1.
 _FIRST = """CASE WHEN EXISTS (SELECT FROM series WHERE seller = %(seller)s AND kind = %(kind)s)
     THEN 1 ELSE %(first)s::bigint END"""
+# An invoice that a restore has lost may get its number back.
+_KEPT = "(SELECT adopted_number FROM bills WHERE id = %(cause)s)"
 
 
 class CannotIssue(Hold):
@@ -64,22 +66,22 @@ def issue(
     cause: str,
     bill_id: str,
     seller: str,
-    sequence: int | None = None,
     due_on: date | None = None,
 ) -> None:
     """Number the document and store it. Call this last: it locks the series until the commit.
 
     The counter is a row, not a sequence, so a rollback gives the number back.
     """
+    old_copy.refuse(sql)
     journal.post_document(sql, bill_id, cause, document)
     series = numbering.series(document.seller, document.kind, document.issued_on)
     sql.queue(
         f"""WITH counted AS (
                INSERT INTO series AS s (seller, kind, name, last)
-               SELECT %(seller)s, %(kind)s, %(series)s, coalesce(%(sequence)s::bigint, {_FIRST})
+               SELECT %(seller)s, %(kind)s, %(series)s, coalesce({_KEPT}, {_FIRST})
                ON CONFLICT (seller, kind, name) DO UPDATE
-                   SET last = greatest(s.last, coalesce(%(sequence)s::bigint, s.last + 1))
-               RETURNING coalesce(%(sequence)s::bigint, last) AS n
+                   SET last = greatest(s.last, coalesce({_KEPT}, s.last + 1))
+               RETURNING coalesce({_KEPT}, last) AS n
            ), touched AS (
                INSERT INTO documents (number, kind, cause, bill_id, seller, series, sequence,
                                       issued_on, due_on, total_minor, body)
@@ -92,7 +94,6 @@ def issue(
         seller=seller,
         kind=document.kind,
         series=series_name(series),
-        sequence=sequence,
         first=document.seller.first_invoice_number if document.kind == "invoice" else 1,
         cause=cause,
         bill_id=bill_id,
@@ -205,13 +206,18 @@ async def issue_invoice(sql: Sql, bill: bills.Bill, collection: bills.Collection
         balance_minor=collection.balance_minor,
         carried_forward=collection.status == "carried",
     )
-    issue(
-        sql,
-        invoice,
-        cause=bill.id,
-        bill_id=bill.id,
-        seller=bill.seller,
-        sequence=bill.adopted_number,
+    issue(sql, invoice, cause=bill.id, bill_id=bill.id, seller=bill.seller)
+
+
+def carry_on_after(sql: Sql, seller: str, kind: str, series: str, last: int) -> None:
+    """Move a series past numbers that a restore has lost."""
+    sql.queue(
+        """INSERT INTO series AS s VALUES (%(seller)s, %(kind)s, %(name)s, %(last)s)
+           ON CONFLICT (seller, kind, name) DO UPDATE SET last = greatest(s.last, excluded.last)""",
+        seller=seller,
+        kind=kind,
+        name=series,
+        last=last,
     )
 
 
@@ -223,11 +229,7 @@ async def reserve_number(sql: Sql, settings: Settings, bill: bills.Bill, invoice
             f"seller, then run: settlement run {bill.period}"
         )
     series = numbering.series(details, "invoice", day_of_issue(bill, details))
-    match = re.fullmatch(
-        rf"{re.escape(series.before)}([0-9]{{1,18}}){re.escape(series.after)}", invoice
-    )
-    sequence = int(match[1]) if match else 0
-    if not 0 < sequence <= series.most or series.number(sequence) != invoice:
+    if not (sequence := series.sequence(invoice)):
         raise SettlementError(f"{invoice!r} isn't an invoice number like {series.number(1)}.")
     if await sql.run(
         """SELECT FROM documents WHERE number = %(number)s UNION ALL
@@ -239,13 +241,7 @@ async def reserve_number(sql: Sql, settings: Settings, bill: bills.Bill, invoice
         sequence=sequence,
     ):
         raise SettlementError(f"Another bill has {invoice}. Check the number on the receipt.")
-    await sql.run(
-        """INSERT INTO series AS s VALUES (%(seller)s, 'invoice', %(name)s, %(sequence)s)
-           ON CONFLICT (seller, kind, name) DO UPDATE SET last = greatest(s.last, excluded.last)""",
-        seller=bill.seller,
-        name=series_name(series),
-        sequence=sequence,
-    )
+    carry_on_after(sql, bill.seller, "invoice", series_name(series), sequence)
     return sequence
 
 

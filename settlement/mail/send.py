@@ -40,8 +40,7 @@ async def deliver(job: Job) -> None:
     if in_doubt and mailer.key_lifetime is None:
         return await _leave(job, message, "unknown", IN_DOUBT)
 
-    # If the database turns out to have been restored, this puts the message in doubt.
-    await job.look_for_strays(message.document.period)
+    await job.services.restores.check()  # Puts its number in the mark before a customer sees it.
     message = _as_of_today(job, message)
     content = await _compose(job, message)
     try:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from providers.contracts import Payment, largest_payment_minor
+from providers.contracts import largest_payment_minor
 from settlement.billing.approval import limit_minor
 from settlement.billing.money import CURRENCIES, spoken
 from settlement.bills import approval, bills, draft
@@ -14,9 +14,9 @@ from settlement.errors import Cause
 from settlement.job import Job
 from settlement.ledger import budgets
 from settlement.ledger.grants import Subject
-from settlement.ledger.pauses import Hold, Wait
+from settlement.ledger.pauses import Hold
 from settlement.ledger.sql import Sql
-from settlement.payments import intents, methods, payments, restore
+from settlement.payments import intents, methods, payments
 
 
 async def charge_once(job: Job, pinned: Subject) -> Bill:
@@ -24,30 +24,33 @@ async def charge_once(job: Job, pinned: Subject) -> Bill:
 
     `pinned` comes from the checkpoint. It can stop a charge, but never decide its amount.
     """
-    bill = await bills.of(job)
-    if bill.unwinding or not bill.is_priced or bill.subject != pinned:
+    bill, intent = await bills.of(job), None
+    if not _is_as_pinned(bill, pinned):
         return bill
-    await job.look_for_strays(bill.period)
-    intent = None
+    if bill.adopted and not bill.invoice:
+        return await _take_over(job, bill, pinned)
+
     if bill.collection is None:
-        adopted = None
-        if bill.adopted_payment:
-            adopted = await job.payments(bill.seller).fetch(bill.adopted_payment)
         with suppress(approval.NotApproved):
             async with bills.locked(job) as (sql, bill):
-                if bill.unwinding or bill.subject != pinned:
+                if not _is_as_pinned(bill, pinned) or bill.adopted:
                     return bill
-                bill = replace(bill, collection=await _commit(sql, job, bill, adopted))
+                collection = await _fix_amount(sql, job, bill)
+                documents.check_next_invoice_number(sql, bill)
+                payments.commit(sql, bill.id, collection)
+                bill = replace(bill, collection=collection)
                 intent = await intents.intend_to_create(sql, job, bill)
                 _spend(sql, job, bill)
     await intents.collect(job, bill, intent)
     return bill
 
 
-async def _commit(sql: Sql, job: Job, bill: Bill, adopted: Payment | None) -> Collection:
-    restore.hold_if_any(bill)
-    if bill.adopted_payment != (adopted and adopted.id):
-        raise Wait(seconds=0)  # A person adopted one just now.
+def _is_as_pinned(bill: Bill, pinned: Subject) -> bool:
+    return not bill.unwinding and bill.is_priced and bill.subject == pinned
+
+
+async def _fix_amount(sql: Sql, job: Job, bill: Bill) -> Collection:
+    """Spend the approval and the account's balance, and return what is left to collect."""
     intents.check_may_charge(job, bill)
     policy = job.settings.approval
     if bill.balance_minor is not None:
@@ -61,41 +64,7 @@ async def _commit(sql: Sql, job: Job, bill: Bill, adopted: Payment | None) -> Co
     if why := await exchange.objection(sql, bill.inputs, bill.draft, today):
         raise Hold(Cause.INPUTS, why)
     await draft.keep_changes(sql, bill)
-    collection = _apply_balance(sql, job, bill)
-    if adopted:
-        intents.check_is_for(adopted, collection.amount_minor, bill.currency, Cause.DRAFT)
-        collection = replace(collection, status="new", intent_id=adopted.id)
-    else:
-        documents.check_next_invoice_number(sql, bill)
-    payments.commit(sql, bill.id, collection)
-    return collection
-
-
-def _spend(sql: Sql, job: Job, bill: Bill) -> None:
-    """Call this last: all of the month's bills queue for its row until the commit."""
-    if bill.collection and bill.collection.status == "new":
-        cap = limit_minor(job.settings.budgets.charged_per_month, bill.currency)
-        budgets.spend(
-            sql,
-            "charged_per_month",
-            f"{bill.period} {bill.currency}",
-            cap=cap,
-            amount=bill.collection.amount_minor,
-            shown=spoken(cap or 0, bill.currency),
-        )
-
-
-async def _check_corrections(sql: Sql, bill: Bill) -> None:
-    """The first release drafted less usage as a negative line, even for a month never paid."""
-    for late in bill.inputs.late:
-        if late.amount_minor >= 0 or late.period == bill.period:
-            continue
-        corrected = await bills.find(sql, bill.account, late.period)
-        if bill.total_minor < 0 or corrected.state != "paid":
-            raise Hold(
-                Cause.DRAFT,
-                f"It was drafted with a correction for {late.period} that needs a credit note.",
-            )
+    return _apply_balance(sql, job, bill)
 
 
 def _apply_balance(sql: Sql, job: Job, bill: Bill) -> Collection:
@@ -118,3 +87,52 @@ def _apply_balance(sql: Sql, job: Job, bill: Bill) -> Collection:
     method = methods.imported(bill)
     mandate = methods.mandate_for(bill, method)
     return Collection(due_minor, applied_minor, "new", bill.stripe_customer, method, mandate)
+
+
+def _spend(sql: Sql, job: Job, bill: Bill) -> None:
+    """Call this last: all of the month's bills queue for its row until the commit."""
+    if bill.collection and bill.collection.status == "new":
+        cap = limit_minor(job.settings.budgets.charged_per_month, bill.currency)
+        budgets.spend(
+            sql,
+            "charged_per_month",
+            f"{bill.period} {bill.currency}",
+            cap=cap,
+            amount=bill.collection.amount_minor,
+            shown=spoken(cap or 0, bill.currency),
+        )
+
+
+# The rare paths
+
+
+async def _take_over(job: Job, bill: Bill, pinned: Subject) -> Bill:
+    """Commit to a payment that a lost run made, in place of making one. See `adopt.py`."""
+    payment = await job.payments(bill.seller).fetch(bill.adopted or "")
+    if bill.collection is None:
+        with suppress(approval.NotApproved):
+            async with bills.locked(job) as (sql, bill):
+                if not _is_as_pinned(bill, pinned):
+                    return bill
+                due = await _fix_amount(sql, job, bill)
+                intents.check_is_for(payment, due.amount_minor, bill.currency, Cause.DRAFT)
+                collection = replace(due, status="new", intent_id=payment.id)
+                payments.commit(sql, bill.id, collection)
+                bill = replace(bill, collection=collection)
+                _spend(sql, job, bill)
+    if bill.is_being_tried:
+        await intents.observe(job, bill, payment)
+    return bill
+
+
+async def _check_corrections(sql: Sql, bill: Bill) -> None:
+    """The first release drafted less usage as a negative line, even for a month never paid."""
+    for late in bill.inputs.late:
+        if late.amount_minor >= 0 or late.period == bill.period:
+            continue
+        corrected = await bills.find(sql, bill.account, late.period)
+        if bill.total_minor < 0 or corrected.state != "paid":
+            raise Hold(
+                Cause.DRAFT,
+                f"It was drafted with a correction for {late.period} that needs a credit note.",
+            )

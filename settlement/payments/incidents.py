@@ -34,6 +34,7 @@ async def report_stray(sql: Sql, stray: Payment, account: str, detail: str) -> b
         amount_minor=stray.amount_minor,
         currency=stray.currency,
         customer=stray.customer,
+        status=stray.status,
         revision=int(revision) if re.fullmatch("[0-9]{1,6}", revision) else None,
     )
 
@@ -92,9 +93,11 @@ async def open_on(sql: Sql, bill: Bill, kind: Kind) -> dict[str, int]:
     return {row.provider_id: row.amount_minor for row in rows}
 
 
-async def month_was_forgotten(sql: Sql, period: str) -> bool:
-    query = "SELECT FROM incidents WHERE period = %(period)s AND kind = 'stray_payment' LIMIT 1"
-    return bool(await sql.run(query, period=period))
+async def had_stray(sql: Sql, bill: Bill) -> bool:
+    """Whether a restore lost a payment for this account and month."""
+    query = """SELECT FROM incidents
+               WHERE kind = 'stray_payment' AND (account, period) = (%(account)s, %(period)s)"""
+    return bool(await sql.run(query, account=bill.account, period=bill.period))
 
 
 async def close(sql: Sql, incident_id: int, by: str, why: str) -> Row:

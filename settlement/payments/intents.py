@@ -23,7 +23,6 @@ from settlement.ledger.effects import Effect
 from settlement.ledger.pauses import Hold
 from settlement.ledger.sql import Sql
 from settlement.payments import methods, payments
-from settlement.payments.restore import earliest_payment, hold_if_any
 
 _AUTHENTICATE = (
     "Your bank wants you to confirm that we may charge this card. Please save the card with us "
@@ -45,9 +44,6 @@ async def collect(job: Job, bill: Bill, intent: str | None = None) -> None:
     if collection is None or not bill.is_being_tried:
         if collection and collection.status == "declined":  # Resumed just after a decline.
             await methods.note_decline(job, bill, collection.method)
-        return
-    if bill.adopted_payment and not bill.invoice:
-        await observe(job, bill, await job.payments(bill.seller).fetch(bill.adopted_payment))
         return
     with suppress(_Stopped):
         if collection.intent_id is None:
@@ -91,7 +87,7 @@ def carry(sql: Sql, bill: Bill, amount_minor: int) -> None:
 
 async def find_created(job: Job, bill: Bill, customer: str, key: str) -> Outcome | None:
     made = job.payments(bill.seller).payments(
-        since=earliest_payment(bill.period), customer=customer
+        since=payments.earliest_payment(bill.period), customer=customer
     )
     found = [p async for p in made if p.metadata.get("settlement_key") == key]
     return Outcome("succeeded", found[-1].id) if found else None
@@ -119,7 +115,6 @@ async def _authorise(job: Job, sql: Sql) -> None:
     bill = await bills.load(sql, job.id)
     if bill.must_stop:
         raise _Stopped
-    hold_if_any(bill)  # A run that a restore forgot may have made this very try.
     check_may_charge(job, bill)
 
 
@@ -153,8 +148,7 @@ def _creation(job: Job, bill: Bill, collection: Collection) -> Effect:
     return Effect(
         subject=bill.intent_subject,
         kind="create",
-        # After a restore, the first key could replay a payment that has since been refunded.
-        scope=job.services.key_scope + (f".{bill.forgotten}" if bill.forgotten else ""),
+        scope=job.services.key_scope + job.services.restores.key_suffix,
         request={
             "customer": customer,
             "amount_minor": collection.amount_minor,

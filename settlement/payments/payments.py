@@ -1,9 +1,16 @@
 """The collection of one bill: a fixed amount, one intent at the provider, and how it stands."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime, time, timedelta
 
+from settlement.billing.periods import Period
 from settlement.bills.bills import Collection, PaymentStatus
 from settlement.ledger.sql import Sql
+
+
+def earliest_payment(period: str) -> datetime:
+    """A month is charged only after it has ended, which is at most 14 hours before UTC's end."""
+    return datetime.combine(Period.parse(period).next.first_day, time(), UTC) - timedelta(days=1)
 
 
 def commit(sql: Sql, bill_id: str, collection: Collection) -> None:

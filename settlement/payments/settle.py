@@ -6,22 +6,20 @@ from settlement.bills import bills, states
 from settlement.bills.bills import Bill, Collection
 from settlement.bills.states import State
 from settlement.books import journal
+from settlement.database import old_copy
 from settlement.documents import documents
 from settlement.job import Job
 from settlement.ledger import leases
 from settlement.ledger.killpoints import reach
 from settlement.ledger.sql import Sql
 from settlement.mail import outbox
-from settlement.payments import incidents, restore
+from settlement.payments import incidents
 
 TAKEN_BACK = "The customer disputed the payment, and their bank has taken it back."
 
 
 async def invoice_once(job: Job) -> Bill:
     """If no invoice can be issued, the bill is cancelled, which gives the payment back."""
-    if job.claim.epoch > 1:  # Resumed, so perhaps from a backup whose next number has been used.
-        bill = await bills.of(job)
-        await job.look_for_strays(bill.period)
     reach(job.id, "invoice", "before_intent")
     try:
         async with bills.locked(job) as (sql, bill):
@@ -42,11 +40,10 @@ async def invoice_once(job: Job) -> Bill:
 
 
 async def _issue(sql: Sql, bill: Bill, collection: Collection) -> Bill:
-    restore.hold_if_any(bill)
     # A forgotten run may have mailed this bill already. One with no charge left no trace of that.
-    maybe_mailed = bill.adopted_payment is not None or (
+    maybe_mailed = bill.adopted is not None or (
         collection.status in ("not_needed", "carried", "on_terms")
-        and await incidents.month_was_forgotten(sql, bill.period)
+        and await old_copy.has_lost(sql, bill.period)
     )
     status: outbox.Status = "unknown" if maybe_mailed else "pending"
     booked = await book(sql, bill, collection, status=status)

@@ -99,7 +99,8 @@ incidents = Table(
     required("detail"),
     Column("amount_minor", BigInteger),
     Column("currency", Text),
-    Column("customer", Text),  # With `revision`, what a stray payment was made for.
+    Column("customer", Text),  # This and the next two are a stray payment's.
+    Column("status", Text),
     Column("revision", Integer),
     stamp("at"),
     Column("closed_by", Text),

@@ -1,40 +1,46 @@
 """Everything that waits for a person, each with its reason and the commands that clear it."""
 
 import shlex
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
 
+from settlement import plugins
 from settlement.billing.inputs import Inputs
-from settlement.billing.money import plain
+from settlement.billing.money import CURRENCIES, plain, spoken
 from settlement.billing.readings import Reading
-from settlement.bills.bills import INVOICE_CAUSE
+from settlement.bills import bills
+from settlement.bills.bills import INVOICE_CAUSE, Bill
 from settlement.config.settings import BudgetSettings
+from settlement.database.old_copy import IS_OLD_COPY
 from settlement.errors import Cause
 from settlement.ledger.presence import ALIVE
 from settlement.ledger.sql import Row, Sql
 from settlement.notes.held import HeldNote, held_note
+from settlement.payments.adopt import place_of
+from settlement.reports.choices import CHOICES, Choice
 
-Action = Literal["resend", "dismiss", "done", "retry", "adopt", "close"]
-Kind = Literal["approval", "held", "unknown", "mail", "refund", "incident"]
+OLD_COPY = "restore:old_copy"
+"""The id of the need that an old copy of the database has."""
 
 
 @dataclass(frozen=True)
 class Need:
     id: str
-    kind: Kind
+    kind: str
+    """`approval`, `held`, `unknown`, `mail`, `refund`, `incident`, `restore`, or a plug-in's."""
     cause: str
     """The kind of hold, of effect, of message or of incident."""
     account: str
     period: str
+    """Like `account`, empty if it is about no one bill."""
     ticket: str | None
     reason: str
     since: datetime
     thread_id: str | None
     subject: str
     """The row that `resolve` acts on: an effect's identity, a message's id, an incident's."""
-    actions: tuple[Action, ...]
-    commands: tuple[str, ...]
+    choices: tuple[Choice, ...]
     provider_id: str | None = None
     """Of an incident."""
     note: HeldNote | None = None
@@ -46,6 +52,17 @@ class Need:
     recipient: str | None = None
     """Of mail: where it would go now, since an account's address may have been corrected."""
 
+    @property
+    def actions(self) -> tuple[str, ...]:
+        """The flags of `resolve` that apply to it."""
+        return tuple(each.action for each in self.choices if each.is_resolve)
+
+    @property
+    def commands(self) -> tuple[str, ...]:
+        if self.note:  # These are worked out from what the note says.
+            return tuple(f"settlement {command}" for command in self.note.commands)
+        return tuple(each.command for each in self.choices)
+
 
 _WAITING = f"""
         SELECT 'approval' AS kind, 'bill' AS cause, b.id AS thread_id, b.id AS subject,
@@ -56,7 +73,8 @@ _WAITING = f"""
         SELECT 'approval', 'refund', r.id, r.id, t.reason
         FROM refunds r JOIN threads t USING (id) WHERE state = 'awaiting_approval' AND hold IS NULL
       UNION ALL
-        SELECT 'held', hold, id, id, reason FROM threads WHERE hold <> 'unknown'
+        SELECT 'held', hold, id, id, reason FROM threads
+        WHERE hold <> 'unknown' AND NOT (hold = 'restored' AND {IS_OLD_COPY})
       UNION ALL
         SELECT 'unknown', e.kind, t.id, identity, concat(
             'Sent as ', key, '. ', coalesce(nullif(t.reason, ''), nullif(detail, ''),
@@ -88,7 +106,8 @@ _NEEDS = f"""
         (SELECT hold FROM threads WHERE id = w.thread_id) AS hold,
         coalesce((SELECT sent_at FROM effects WHERE identity = w.subject AND NOT superseded),
                  (SELECT max(at) FROM thread_log WHERE thread_id = w.thread_id), now()) AS since,
-        NULL AS provider_id
+        NULL AS provider_id, NULL AS status, NULL::int AS revision,
+        EXISTS (SELECT FROM documents WHERE cause = r.id) AS is_credited
     FROM waiting w LEFT JOIN refunds r ON r.id = w.thread_id
         JOIN bills b
           ON b.id = coalesce(r.bill_id, (
@@ -98,27 +117,11 @@ _NEEDS = f"""
         coalesce(i.currency, b.currency), coalesce(amount_minor, b.total_minor),
         (SELECT number FROM journal j JOIN bills b ON b.id = j.bill_id
              JOIN documents d ON d.cause = {INVOICE_CAUSE}
-         WHERE j.cause = provider_id LIMIT 1), NULL, at, provider_id
+         WHERE j.cause = provider_id LIMIT 1), NULL, at, provider_id, status, revision, false
     FROM incidents i LEFT JOIN LATERAL (
         SELECT id, currency, total_minor FROM bills
         WHERE (account, period) = (i.account, i.period) ORDER BY revision DESC LIMIT 1) b ON true
     WHERE closed_by IS NULL"""
-
-_RUN = "run {period}"
-_REDRAFT = "redraft {bill} --by NAME"
-_CANCEL = "cancel {bill} --reason WHY"
-_RESET_MONTH = "budgets {period} --reset-month {cause}"
-_FOR_HOLDS: dict[str, tuple[str, ...]] = {
-    Cause.REJECTED: (_REDRAFT, _CANCEL),
-    Cause.DRAFT: (_REDRAFT, _CANCEL),
-    Cause.ACCOUNT: ("release {account} --by NAME",),
-    Cause.STRAY: ("resolve --all --adopt --by NAME --reason WHY",),
-    Cause.REFUSED: (),
-    Cause.INPUTS: (_RUN, _CANCEL),
-    **dict.fromkeys(BudgetSettings.model_fields, ("budgets {period} --reset {account} --by NAME",)),
-    "model_calls_per_month": (_RESET_MONTH + " --by NAME",),
-    "charged_per_month": (_RESET_MONTH + " --currency {currency} --by NAME",),
-}
 
 
 async def needs(
@@ -131,7 +134,19 @@ async def needs(
     limit: int | None = None,
     skip: int = 0,
 ) -> list[Need]:
-    """Oldest first. `period` is one month, and `through` is that month and all before it."""
+    """Return the one list: an old copy, what plug-ins add, and then the rest, oldest first.
+
+    `period` is one month, and `through` is that month and all before it.
+    """
+    others = [
+        need
+        for need in await _others(sql)
+        if need.period in ("", period or need.period)
+        and need.period <= (through or need.period)
+        and account in (None, need.account)
+        and kind in (None, need.kind)
+    ]
+    first = others[skip:][:limit]
     rows = await sql.all(
         f"""SELECT * FROM ({_NEEDS}) needs
             WHERE coalesce(period = %(period)s::text, true)
@@ -143,12 +158,39 @@ async def needs(
         through=through,
         account=account,
         kind=kind,
-        limit=limit,
-        skip=skip,
+        limit=limit and limit - len(first),
+        skip=max(skip - len(others), 0),
     )
     notes = await _held_notes(sql, [row.subject for row in rows if row.cause == Cause.NOTE])
     to = await _recipients(sql, [row.subject for row in rows if row.kind in ("mail", "unknown")])
-    return [_need(row, notes.get(row.subject), to.get(row.subject)) for row in rows]
+    strays = [row for row in rows if row.cause == "stray_payment"]
+    theirs = {
+        bill.id: bill
+        for month in {row.period for row in strays}
+        for bill in (await bills.of_month(sql, month, [row.account for row in strays])).values()
+    }
+    return first + [
+        _need(row, notes.get(row.subject), to.get(row.subject), theirs.get(row.bill_id))
+        for row in rows
+    ]
+
+
+async def _others(sql: Sql) -> list[Need]:
+    found = await _old_copy(sql)
+    for more in plugins.installed().hook.needs(sql=sql):
+        found += await more
+    return found
+
+
+async def _old_copy(sql: Sql) -> list[Need]:
+    rows = await sql.all("SELECT at, finding FROM restores WHERE closed_by IS NULL ORDER BY id")
+    if not rows:
+        return []
+    reason = " ".join(["The database is an old copy.", *(row.finding for row in rows)])
+    choices = tuple(each.filled() for each in CHOICES["old_copy"])
+    return [
+        Need(OLD_COPY, "restore", "old_copy", "", "", None, reason, rows[-1].at, None, "", choices)
+    ]
 
 
 async def _recipients(sql: Sql, message_ids: list[str]) -> dict[str, str]:
@@ -171,33 +213,26 @@ async def _held_notes(sql: Sql, bill_ids: list[str]) -> dict[str, HeldNote]:
     }
 
 
-async def counts(sql: Sql) -> dict[Kind, int]:
+async def counts(sql: Sql) -> dict[str, int]:
     rows = await sql.all(
         f"""SELECT kind, count(*) AS n FROM (
                 SELECT kind FROM ({_WAITING}) waiting
                 UNION ALL SELECT 'incident' FROM incidents WHERE closed_by IS NULL
             ) kinds GROUP BY 1"""
     )
-    return dict(rows)
+    return dict(Counter(dict(rows)) + Counter(need.kind for need in await _others(sql)))
 
 
-def _need(row: Row, note: HeldNote | None, recipient: str | None) -> Need:
-    account = shlex.quote(row.account)
-    bill = f"{account} {row.period}"
-    target = f"--ticket {shlex.quote(row.ticket)}" if row.ticket else bill
-    actions = _actions(row)
-    commands = [
-        *(
-            each.format(**row._asdict() | {"bill": bill, "account": account, "target": target})
-            for each in _ways_on(row)
-        ),
-        *(f"resolve {target} --{action} --by NAME --reason WHY" for action in actions),
-    ]
-    if note:
-        commands = list(note.commands)
-    if row.kind == "refund":
-        amount = plain(row.amount_minor, row.currency)
-        commands.insert(0, f"refund {row.invoice} --amount {amount} {target}")
+def _need(row: Row, note: HeldNote | None, recipient: str | None, bill: Bill | None) -> Need:
+    account, amount_minor = shlex.quote(row.account), row.amount_minor or 0
+    named, is_money = f"{account} {row.period}", row.currency in CURRENCIES
+    facts = row._asdict() | {
+        "account": account,
+        "bill": named,
+        "target": f"--ticket {shlex.quote(row.ticket)}" if row.ticket else named,
+        "amount": spoken(amount_minor, row.currency) if is_money else "payment",
+        "figure": plain(amount_minor, row.currency) if is_money else "",
+    }
     return Need(
         id=f"{row.kind}:{row.subject}",
         kind=row.kind,
@@ -209,49 +244,41 @@ def _need(row: Row, note: HeldNote | None, recipient: str | None) -> Need:
         since=row.since,
         thread_id=row.thread_id,
         subject=row.subject,
-        actions=actions,
+        choices=tuple(each.filled(**facts) for each in CHOICES[_situation(row, bill)]),
         provider_id=row.provider_id,
         note=note,
         bill_id=row.bill_id,
-        amount_minor=row.amount_minor or 0,
+        amount_minor=amount_minor,
         currency=row.currency or "",
         invoice=row.invoice,
         recipient=recipient,
-        commands=tuple(f"settlement {command}" for command in commands),
     )
 
 
-def _actions(row: Row) -> tuple[Action, ...]:
-    match row.kind, row.cause:
-        case "mail", _:
-            return "resend", "dismiss"
-        case "unknown", _ if row.hold == Cause.UNKNOWN:  # The provider was asked, and can't say.
-            return "done", "retry"
-        case "held", Cause.REFUSED:
-            return "done", "retry"
-        case "held", Cause.PAYMENT:
-            return ("close",)
-        case "held", Cause.UNWIND:
-            return ("done",)
-        case "incident", "stray_payment":
-            return "adopt", "close"
-        case "incident", "stray_refund":
-            return ("adopt",)
-        case "incident", "refund_failed":
-            return "retry", "close"
-        case "incident" | "refund", _:
-            return ("close",)
-    return ()
-
-
-def _ways_on(row: Row) -> tuple[str, ...]:
+def _situation(row: Row, bill: Bill | None) -> str:
+    """Its key in the table of choices."""
     match row.kind:
-        case "approval":
-            return ("approve {target} --by NAME",)
-        case "held":
-            return _FOR_HOLDS.get(row.cause, (_RUN,))
-        case "incident" if row.cause == "stray_refund":
-            return ("refund {invoice} --adopt {provider_id}",)
-        case "unknown":
-            return ("reconcile",)
-    return ()
+        case "unknown":  # A person may say only once the provider has been asked, and can't.
+            return "unknown" if row.hold == Cause.UNKNOWN else "unasked"
+        case "refund":
+            return "refund_owed" if row.is_credited else "refund_unpaid"
+        case "incident" if row.cause == "stray_payment":
+            return _of_stray(row, bill) if bill else "stray_with_no_bill"
+        case "held" | "incident" if row.cause in CHOICES:
+            return str(row.cause)
+        case "held" if row.cause in BudgetSettings.model_fields:
+            return "budget"
+    return str(row.kind)
+
+
+def _of_stray(stray: Row, bill: Bill) -> str:
+    if (place := place_of(bill, stray.provider_id, stray.revision)) != "this":
+        return "stray_of_a_rebill" if place == "next" else "stray_beside_another"
+    if bill.collection and bill.collection.intent_id:
+        return "stray_under_way"
+    due_minor = max(bill.total_minor + (bill.balance_minor or 0), 0)
+    due_minor = bill.collection.amount_minor if bill.collection else due_minor
+    if bill.is_priced and (due_minor, bill.currency) != (stray.amount_minor, stray.currency):
+        return "stray_for_another_amount"
+    by_status = {"succeeded": "stray", "processing": "stray_processing"}
+    return by_status.get(stray.status, "stray_unpaid")

@@ -73,7 +73,7 @@ def statements(monkeypatch):
     return sent
 
 
-async def test_a_plain_bill_makes_at_most_30_round_trips(office, statements):
+async def test_a_plain_bill_makes_at_most_32_round_trips(office, statements):
     """One bill at a time, so that none shares a group commit, from its claim to its release."""
     office.configure(worker={"concurrency": 1})
     office.add("first", "second", "third")
@@ -85,4 +85,4 @@ async def test_a_plain_bill_makes_at_most_30_round_trips(office, statements):
     released = [n for n, query in enumerate(statements) if "SET worker = NULL" in query]
     housekeeping = ("SELECT 1", "SELECT region", "SELECT pg_backend_pid")
     own = statements[claimed[-1] + 1 : released[-1] + 1]
-    assert 20 < len([query for query in own if not query.startswith(housekeeping)]) <= 30
+    assert 20 < len([query for query in own if not query.startswith(housekeeping)]) <= 32

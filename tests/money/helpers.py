@@ -85,6 +85,11 @@ def follow_advice(office, need, containing, expect=0):
     return office.cli(line.replace("WHY", "checked"), expect)
 
 
+def go_on(office):
+    """The last step of recovery."""
+    office.cli(f"resolve --restored {SIGNED}")
+
+
 def pass_time(office, **length):
     """Move Stripe's clock on, and age our rows by as much."""
     by = timedelta(**length)

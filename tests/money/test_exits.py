@@ -13,7 +13,7 @@ EXITS = {}
 # Those that take a whole story have it in another file.
 ELSEWHERE = {
     Cause.UNKNOWN: "test_gate.py",
-    Cause.STRAY: "test_restore.py",
+    Cause.RESTORED: "test_restore.py",
     Cause.PAYMENT: "test_identity.py",
     Cause.UNWIND: "test_identity.py",
     Cause.REFUSED: "../customising/in_the_fork.py",

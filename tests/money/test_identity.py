@@ -15,6 +15,7 @@ from tests.money.helpers import (
     audit_kinds,
     bill,
     follow_advice,
+    go_on,
     intent,
     refunded,
     totals,
@@ -45,10 +46,11 @@ def test_a_restore_after_the_seller_and_an_account_are_renamed(office, backup):
     backup.restore()
     office.load("accounts", account_row("acme", seller="britain"))
 
-    assert audit_kinds(office) == ["unknown_payment"]
+    assert audit_kinds(office) == ["stuck", "unknown_payment"]
     office.cli("reconcile", expect=3)
     office.run(expect=3)
     office.cli(f"resolve acme {MONTH} --adopt --invoice UK-000001 {SIGNED}")
+    go_on(office)
     office.run(expect=3)
     office.cli(f"resolve --all --dismiss {SIGNED}")
     assert office.run()["acme"]["state"] == "paid"
@@ -66,6 +68,7 @@ def test_a_new_attempt_does_not_replay_a_dead_payments_key(office, backup):
     office.run(expect=3)
     office.cli(f"resolve acme {MONTH} --close {SIGNED}")
     assert "already recorded" in office.cli(f"resolve acme {MONTH} --close {SIGNED}").out
+    go_on(office)
     assert office.run()["acme"]["state"] == "paid"
     assert (office.paid(), refunded(office), audit_kinds(office)) == (ONCE * 2, ONCE, [])
 
@@ -80,6 +83,7 @@ def test_the_payment_of_a_forgotten_rebill_is_adopted(office, sandbox, backup):
 
     office.cli("reconcile", expect=3)
     office.cli(f"resolve acme {MONTH} --adopt --invoice {invoice} {SIGNED}")
+    go_on(office)
     office.run(expect=3)
     office.cli(f"resolve --all --dismiss {SIGNED}")
     after = office.run()["acme"]
@@ -104,6 +108,7 @@ def test_an_adopted_payment_must_be_that_customers(office, backup):
     assert "paid by cus_acme" in office.cli(f"resolve --all --adopt {SIGNED}", expect=1).err
     office.load("accounts", account_row("acme"))
     office.cli(f"resolve --all --adopt {SIGNED}")
+    go_on(office)
     assert "It is paid already" in office.run(expect=3)["acme"]["reason"]
 
     office.cli(f"reject acme {MONTH} --by lead")

@@ -10,6 +10,7 @@ from tests.money.helpers import (
     bill,
     credit_notes,
     follow_advice,
+    go_on,
     intent,
     open_accounts,
     pass_time,
@@ -27,6 +28,7 @@ def outside(office):
 
 def adopt_and_finish(office):
     office.cli(f"resolve --all --adopt {SIGNED}")
+    go_on(office)
     office.run(expect=3)
     office.cli(f"resolve --all --dismiss {SIGNED}")
     return office.run()
@@ -44,10 +46,11 @@ def test_from_before_the_run_with_pages_of_other_peoples_payments(office, sandbo
     backup.restore()
     office.sandbox.expire_keys()
 
-    assert len(office.cli("reconcile --json", expect=3).json["waiting"]) == 12
+    assert len(office.cli("reconcile --json", expect=3).json["waiting"]) == 1 + 12
     assert f"settlement run {MONTH}" in office.cli(f"resolve a000 {MONTH} --adopt {SIGNED}", 1).err
     assert set(states(office.run(expect=3)).values()) == {"held"}
     assert "charged afresh" in office.cli(f"resolve --all --close {SIGNED}", expect=1).err
+    assert "12 payments that" in office.cli(f"resolve --restored {SIGNED}", expect=1).err
 
     assert states(adopt_and_finish(office)) == before
     assert outside(office) == seen
@@ -88,6 +91,7 @@ def test_from_the_middle_of_a_run(office, sandbox, backup):
         office.cli(
             f"resolve {account} {MONTH} --adopt --invoice {before[account]['invoice']} {SIGNED}"
         )
+    go_on(office)
     office.run(expect=3)
     office.cli(f"resolve --all --dismiss {SIGNED}")
 
@@ -119,6 +123,7 @@ def test_forgotten_refunds_and_cancellations_are_put_back_on_record(office, back
     assert "3 decisions" in adopted.out
     assert "rebilled in 2026-03 already has" in adopted.err
     office.cli(f"resolve rebilled {MONTH} --close {SIGNED}")
+    go_on(office)
     invoice = office.run(expect=3)["refunded"]["invoice"]
 
     line = f"refund {invoice} --ticket T-1 --amount"
@@ -143,11 +148,13 @@ def test_an_adopted_payment_must_match_its_bill_or_be_cancelled(office, backup):
 
     office.run(expect=3)
     assert "number like" in office.cli(f"resolve acme {MONTH} --adopt --invoice 7 {SIGNED}", 1).err
-    follow_advice(office, next(n for n in waiting(office) if n["kind"] == "held"), "--adopt")
-    office.cli(f"cancel unwanted {MONTH} --reason Mistake")
+    for need in waiting(office)[1:]:
+        follow_advice(office, need, "--adopt")
+    go_on(office)
+    assert intent(office, "acme").id in office.run(expect=3)["acme"]["reason"]
+    office.cli(f"cancel unwanted {MONTH} --reason Mistake", expect=3)
     assert refunded(office) == [("unwanted", BASIC_MINOR)]
     seen = outside(office)
-    assert intent(office, "acme").id in office.run(expect=3)["acme"]["reason"]
 
     office.use("acme", 10)
     office.cli(f"redraft acme {MONTH} --by finance-lead")

@@ -212,6 +212,7 @@ def test_an_invoice_on_terms_keeps_its_number_through_a_restore(office, sandbox,
     office.run(expect=3)
     for account, each in before.items():
         office.cli(f"resolve {account} {MONTH} --adopt --invoice {each['invoice']} {SIGNED}")
+    office.cli(f"resolve --restored {SIGNED}")
     office.run(expect=3)
     office.cli(f"resolve --all --dismiss {SIGNED}")
     assert [b["invoice"] for b in office.run().values()] == [b["invoice"] for b in before.values()]

@@ -116,7 +116,7 @@ async def number_gaps(sql: Sql, period: str) -> list[Finding]:
                FROM documents d JOIN bills b ON b.id = d.bill_id
                WINDOW run AS (PARTITION BY d.seller, d.kind, series ORDER BY sequence)
            ), gaps AS (
-               SELECT seller, series, 'before ' || number AS place, sequence - 1 AS last,
+               SELECT seller, kind, series, 'before ' || number AS place, sequence - 1 AS last,
                    coalesce(before + 1, (
                        -- Only a seller's first series of invoices continues from elsewhere.
                        SELECT CASE WHEN n.kind = 'invoice' AND series = n.series
@@ -125,12 +125,15 @@ async def number_gaps(sql: Sql, period: str) -> list[Finding]:
                        ORDER BY issued_at, sequence LIMIT 1), 1) AS first
                FROM numbered n WHERE %(period)s IN (period, period_before)
              UNION ALL
-               SELECT n.seller, series, 'after ' || number, s.last, sequence + 1
+               SELECT n.seller, n.kind, series, 'after ' || number, s.last, sequence + 1
                FROM numbered n JOIN series s
                    ON (s.seller, s.kind, s.name) = (n.seller, n.kind, n.series)
                WHERE is_last AND period = %(period)s
            )
-           SELECT * FROM gaps WHERE first <= last ORDER BY seller, series, first""",
+           SELECT * FROM gaps WHERE first <= last AND NOT EXISTS (  -- Lost in a recorded restore.
+               SELECT FROM restores
+               WHERE (numbers ->> concat_ws(' ', kind, series, seller))::bigint >= last)
+           ORDER BY seller, series, first""",
         period=period,
     )
     return [

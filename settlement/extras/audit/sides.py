@@ -9,7 +9,7 @@ from typing import NamedTuple
 from providers.contracts import Misconfigured, Payment, Payments, Refund, Refused
 from settlement.ledger.sql import Sql
 from settlement.payments import owners
-from settlement.payments.restore import earliest_payment
+from settlement.payments.payments import earliest_payment
 from settlement.reports.timeline import THREADS
 
 

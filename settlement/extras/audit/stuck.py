@@ -35,14 +35,13 @@ async def _for_a_person(sql: Sql, period: str) -> list[Finding]:
             "unknown": f"The outcome of its {need.cause.replace('_', ' ')} has been unknown",
             "mail": "Its mail has waited",
             "refund": f"The failed refund {need.ticket} has waited",
-            "incident": "Open",
-        }[need.kind]
-        if need.period < period:
+        }.get(need.kind, "Open")
+        if "" < need.period < period:
             what = f"From {need.period}: {what}"
         findings.append(
             Finding(
                 "incident" if need.kind == "incident" else "stuck",
-                need.account,
+                need.account or None,
                 f"{what} for {_spoken(waited)}. {need.reason}",
                 need.commands[0],
             )

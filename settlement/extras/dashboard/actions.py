@@ -10,7 +10,7 @@ from settlement.billing.money import spoken
 from settlement.billing.pricing import price
 from settlement.bills import approval, bills
 from settlement.corrections import refunds, tickets
-from settlement.decisions import approvals, paperwork, redraft, resolve, transfers
+from settlement.decisions import approvals, paperwork, redraft, resolve, restore, transfers
 from settlement.errors import SettlementError
 from settlement.extras.dashboard import choices, overview
 from settlement.extras.dashboard.site import Site
@@ -83,7 +83,7 @@ async def _choose(site: Site, target: Target, signature: Signature, form: Form) 
     need = await _unchanged_need(site, target, signature, form)
     async with database.session() as sql:
         refund = await refunds.find(sql, need.ticket) if need.ticket else None
-    if not (choice := choices.for_need(need, refund).get(action or "")):
+    if not (choice := choices.buttons(need).get(action or "")):
         raise SettlementError("That choice doesn't apply here. Use one of the buttons.")
     after = ""
     if action == "dismiss_note":
@@ -94,20 +94,23 @@ async def _choose(site: Site, target: Target, signature: Signature, form: Form) 
         await redraft.redraft(database, settings, target.account, target.period, signature)
     elif action == "refund_again" and refund:
         await tickets.request(database, refund.invoice, refund.ticket, signature)
+    elif action == "restored":
+        numbers = form.get("last_numbers", "").replace(",", " ").split()
+        await restore.finish(database, site.workspace_now(), signature, numbers)
+        return f"Recorded that recovery is done. {NEXT}"
     else:
         await resolve.resolve(
             database,
-            settings,
+            site.workspace_now(),
             need,
-            next(each for each in need.actions if each == action),
+            choice.action,
             signature,
             invoice=form.get("invoice", "").strip() or None,
             provider_id=form.get("provider_id", "").strip() or None,
         )
     if action == "resend" and await _mail_status(site, need.thread_id or "") == "dropped":
         return f"The mail about the {target} is no longer true, so it won't be sent again."
-    amount = spoken(need.amount_minor, need.currency) if need.currency else "payment"
-    return f"{choice.done.format(target=target, amount=amount)} {after}"
+    return f"Recorded for the {target}. {choice.result} {after}"
 
 
 async def _unchanged_need(site: Site, target: Target, signature: Signature, form: Form) -> Need:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import socket
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager
 
 import uvicorn
 
@@ -32,9 +32,10 @@ async def serving(
     access = access or Access()
     with _listen(port) as listener, find_server(workspace) as postgres:
         gate = Gate(access, listener.getsockname()[1])
-        database = pool_for(workspace, postgres)
-        site = Site(workspace, database, gate, postgres.revive)
-        async with database, aclosing(Audits(site)) as audits:
+        async with AsyncExitStack() as stack:
+            database = await stack.enter_async_context(pool_for(workspace, postgres))
+            site = Site(workspace, database, gate, postgres.revive)
+            audits = await stack.enter_async_context(aclosing(Audits(site)))
             server = _Guest(
                 uvicorn.Config(
                     app.build(site, audits),

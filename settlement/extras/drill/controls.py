@@ -24,8 +24,7 @@ from settlement.ledger.killpoints import reach
 from settlement.ledger.leases import Claim
 from settlement.ledger.presence import Presence
 from settlement.ledger.sql import Sql
-from settlement.payments import intents, payments
-from settlement.payments.restore import StrayWatch
+from settlement.payments import intents, payments, strays
 
 
 async def _nothing(*_: object) -> None:
@@ -89,7 +88,7 @@ def _without_the_stored_intent() -> None:
 
     patch.object(intents, "intend_to_create", _nothing).start()
     patch.object(intents, "collect", collect).start()
-    patch.object(StrayWatch, "look", _nothing).start()  # It goes by stored ids too.
+    patch.object(strays, "sweep", _nothing).start()  # It goes by stored ids too.
 
 
 def _without_the_budget_row() -> None:

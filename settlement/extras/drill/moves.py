@@ -148,6 +148,7 @@ def forget_a_run(operator: Operator, month: str, choose: Choose) -> None:
     operator.type("reconcile")
     operator.run(month)
     operator.type(f"resolve --all --adopt {SIGNED}")
+    operator.type(f"resolve --restored {SIGNED}")
     operator.run(month)
     operator.type(f"resolve --all --dismiss {SIGNED}")
     operator.look()

@@ -114,7 +114,7 @@ class TemporalWorker(Worker):
         if due or self._running:
             self._busy_at = time.monotonic()
         elif is_service:
-            self.services.strays.forget()  # An idle service can't know what it slept through.
+            self.services.restores.forget()  # An idle service can't know what it slept through.
         return bool(is_left) or time.monotonic() - self._busy_at < _LINGER_SECONDS
 
     async def _tell(self, due: list[tuple[str, datetime]]) -> None:

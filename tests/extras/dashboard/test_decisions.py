@@ -161,7 +161,7 @@ async def test_refunds_in_doubt_or_failed_can_be_acted_on(office, visitor):
     forms = by_account(page)
     await twice(visitor, forms["failed"], "refund_again", why="New card")
     said = (await visitor.decide(forms["doubt"], "retry", why="Not at Stripe")).text
-    assert "Recorded that it didn't happen, for the refund T-2" in said
+    assert "Recorded for the refund T-2. It is sent again" in said
 
     office.run()
     assert refunded(office) == [("doubt", 800), ("failed", 3000)]
@@ -183,6 +183,9 @@ async def test_a_forgotten_payments_card_says_which_button_charges_again(office,
     forms = by_account(page)
     assert "isn't charged again" in (await visitor.decide(forms["adopted"], "adopt", why="x")).text
     assert "charged afresh" in (await visitor.decide(forms["ignored"], "close", why="x")).text
+    page = await visitor.get("/needs")
+    assert "lost the invoice numbers UK-000001 to UK-000002" in page.text
+    assert "recovery is done" in (await visitor.decide(page.forms[0], "restored", why="x")).text
     office.run(expect=None)
     assert [account for account, _ in office.paid()] == ["adopted", "ignored", "ignored"]
 

@@ -9,6 +9,7 @@ import pytest
 from settlement.config import Workspace
 from settlement.extras.drill import cases, clerk, evidence, promises
 from settlement.extras.drill.drills import SCENARIOS
+from settlement.reports.choices import Choice
 from settlement.reports.needs import Need
 from tests.support.postgres import url_of
 
@@ -59,7 +60,8 @@ def changed(table, about, **changes):
 
 def asking(kind, cause, account="plain", thread=PLAIN, commands=("settlement resolve",)):
     subject = f"{thread}/{cause}"
-    need = Need("id", kind, cause, account, "", None, "Why.", None, thread, subject, (), commands)
+    choices = tuple(Choice("", "", "", command) for command in commands)
+    need = Need("id", kind, cause, account, "", None, "Why.", None, thread, subject, choices)
     return lambda found: replace(found, needs=(need,))
 
 

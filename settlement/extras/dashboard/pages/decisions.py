@@ -3,6 +3,8 @@
 import asyncio
 import json
 from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from urllib.parse import quote
 
 from starlette.exceptions import HTTPException
@@ -11,6 +13,7 @@ from starlette.responses import RedirectResponse, Response
 
 from settlement.billing.periods import Period
 from settlement.billing.wording import count
+from settlement.database import old_copy
 from settlement.decisions import approvals
 from settlement.errors import AlreadyRecorded, SettlementError
 from settlement.extras.dashboard.actions import NEXT, Form, carry_out
@@ -19,6 +22,7 @@ from settlement.extras.dashboard.pages import bill, needs
 from settlement.extras.dashboard.rendering import bill_link, link
 from settlement.extras.dashboard.site import NAME_COOKIE, Outcome, Site
 from settlement.gate import Signature, Target
+from settlement.reports.needs import OLD_COPY
 
 _A_YEAR_SECONDS = 365 * 86400
 
@@ -32,7 +36,7 @@ class Decisions:
     async def one(self, request: Request) -> Response:
         site = self._site
         request.state.typed = form = await site.form(request)
-        period = str(Period.parse(form.get("period", "")))
+        period = "" if form.get("need") == OLD_COPY else str(Period.parse(form.get("period", "")))
         target = Target(form.get("account", ""), period, form.get("ticket") or None)
         on_bill, kind = form.get("from") == "bill", form.get("kind", "")
         page = needs.page_number(form.get("page", "1"))
@@ -43,7 +47,7 @@ class Decisions:
         )
         try:
             signature = self._signature(request, form)
-            async with self._turns[signature.by]:
+            async with self._turn(signature):
                 news = await carry_out(site, target, signature, form)
         except AlreadyRecorded as repeat:
             news = str(repeat)
@@ -68,7 +72,7 @@ class Decisions:
             signature, settings = self._signature(request, form), site.workspace_now().settings
             if not ticked:
                 raise SettlementError("Tick what you want to approve.")
-            async with self._turns[signature.by]:
+            async with self._turn(signature):
                 for target, draft in ticked:
                     try:
                         await approvals.decide(
@@ -87,6 +91,12 @@ class Decisions:
         said = f"Approved {approved} of {len(ticked)}." if approved else "Nothing was recorded."
         request.state.outcome = Outcome("\n".join([said, *refusals]), is_refusal=True)
         return await needs.approvals_page(site, request)
+
+    @asynccontextmanager
+    async def _turn(self, signature: Signature) -> AsyncIterator[None]:
+        site = self._site
+        async with self._turns[signature.by], old_copy.watching(site.database, site.workspace):
+            yield
 
     def _signature(self, request: Request, form: Form) -> Signature:
         name = self._site.gate.signed_in(request) or form.get("by", "")

@@ -15,12 +15,12 @@ from settlement.corrections.refunds import Ticket
 from settlement.decisions import approvals
 from settlement.decisions.approvals import Approval
 from settlement.extras.dashboard import choices, overview
-from settlement.extras.dashboard.choices import Choice
 from settlement.extras.dashboard.overview import Evidence
 from settlement.extras.dashboard.site import Site
 from settlement.gate import Target
 from settlement.ledger.sql import Sql
 from settlement.reports import needs
+from settlement.reports.choices import Choice
 from settlement.reports.needs import Need
 
 _CARDS_A_PAGE, _APPROVALS_AT_ONCE = 20, 100
@@ -48,7 +48,7 @@ class Card:
 
     @property
     def choices(self) -> Mapping[str, Choice]:
-        return choices.for_need(self.need, self.refund)
+        return choices.buttons(self.need)
 
 
 def page_number(text: str) -> int:
