@@ -2,16 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from decimal import Decimal
+from typing import Protocol
 
 from providers.contracts import Mailer, Model, Payments
+from settlement.billing.drafts import Draft, Line
+from settlement.billing.money import to_major
 from settlement.config import Settings, Workspace
 from settlement.errors import Cause
 from settlement.ledger.leases import Claim
 from settlement.ledger.pauses import Hold, Wait
 
-if TYPE_CHECKING:
-    from settlement.payments.restore import RestoreGuard
+
+class Restores(Protocol):
+    """What a step asks of `payments.restore.RestoreGuard`: whether the database is an old copy."""
+
+    @property
+    def key_suffix(self) -> str: ...
+    def forget(self) -> None: ...
+    async def check(self, period: str | None = None) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -22,11 +31,24 @@ class Services:
     """By seller."""
     mailer: Mailer
     model: Model | None
-    restores: "RestoreGuard"
+    restores: Restores
     workspace: Workspace
     """For its templates and variables."""
     key_scope: str
     """Ends every key, so that workspaces can share a Stripe account or a mail relay."""
+
+
+@dataclass(frozen=True)
+class BillView:
+    """A bill as a plug-in's step reads it. Until it is priced, it has no currency or lines."""
+
+    account: str
+    period: str
+    invoice: str | None
+    currency: str
+    total: Decimal
+    """In major units, with tax."""
+    lines: tuple[Line, ...]
 
 
 @dataclass
@@ -48,6 +70,21 @@ class Job:
     @property
     def poll_seconds(self) -> float:
         return self.settings.payments.poll_minutes * 60
+
+    async def bill(self) -> BillView:
+        async with self.claim.database.session() as sql:
+            row = await sql.one(
+                """SELECT account, period, number, b.draft, b.currency, b.total_minor FROM bills b
+                   LEFT JOIN documents ON cause = coalesce(reissued_as, id) WHERE id = %(id)s""",
+                id=self.id,
+            )
+        if row.draft is None:
+            return BillView(row.account, row.period, None, "", Decimal(0), ())
+        total, lines = (
+            to_major(row.total_minor, row.currency),
+            Draft.model_validate(row.draft).lines,
+        )
+        return BillView(row.account, row.period, row.number, row.currency, total, lines)
 
     def payments(self, seller: str) -> Payments:
         if seller not in self.services.payments:

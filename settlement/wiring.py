@@ -1,4 +1,4 @@
-"""The one place that chooses adapters. To swap a provider, change it here."""
+"""The one place that chooses adapters."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -7,6 +7,7 @@ from providers.contracts import Mailer, Model, Payments
 from providers.openai_model import OpenAIModel
 from providers.smtp_mail import SmtpMailer
 from providers.stripe_payments import StripePayments
+from settlement import plugins
 from settlement.config import Workspace
 from settlement.database import pins
 from settlement.job import Services
@@ -20,6 +21,9 @@ _STRIPE_RATE = 12
 
 
 def payments_for(workspace: Workspace, database: Database | None, key_name: str) -> Payments:
+    for seller in workspace.settings.sellers.values():
+        if seller.provider and seller.stripe_key_env == key_name:
+            return _added_provider(workspace, seller.provider, key_name)
     key, settings = workspace.require(key_name, "reach Stripe"), workspace.settings.stripe
     rate = settings.requests_per_second or _STRIPE_RATE
     return StripePayments(
@@ -29,6 +33,15 @@ def payments_for(workspace: Workspace, database: Database | None, key_name: str)
         timeout_seconds=settings.timeout_seconds,
         throttle=SharedThrottle(database, key_name, rate) if database else LocalThrottle(rate),
     )
+
+
+def _added_provider(workspace: Workspace, provider: str, key_name: str) -> Payments:
+    key = workspace.require(key_name, f"reach {provider}")
+    added = plugins.answers(workspace.plugins, "payment_providers", dict)
+    plugin = next(plugin for plugin, providers in added.items() if provider in providers)
+    with plugins.blamed_on(plugin, f"to connect to {provider}"):
+        payments: Payments = added[plugin][provider](key)
+    return payments
 
 
 def mailer_for(workspace: Workspace, database: Database | None = None) -> Mailer:

@@ -5,12 +5,11 @@ found there. So any node is safe to run again, and a thread with no checkpoints 
 top. An interrupt's resume value is never an answer: it only means "look at the ledger again".
 """
 
-from collections.abc import Awaitable, Callable
-
 from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import Command, interrupt
 
+from settlement.agent import added_steps
 from settlement.agent.flow import Around, EffectClass, Flow, Graph, Step, add_steps
 from settlement.agent.state import BillInput, BillState
 from settlement.bills import approval, bills, draft
@@ -25,13 +24,6 @@ from settlement.mail.send import deliver
 from settlement.payments.charge import charge_once
 from settlement.payments.follow import follow
 from settlement.payments.settle import invoice_once
-
-Action = Callable[[Job], Awaitable[None]]
-
-AFTER_PAYMENT: dict[Action, Action | None] = {}
-"""A fork's steps, each with its undo. Only a bill with nothing left to pay reaches them."""
-
-_PAID = [*(action.__name__ for action in AFTER_PAYMENT), "send_receipt"]
 
 
 async def read_usage(state: BillState, runtime: Runtime[Job]) -> Command[str]:
@@ -85,7 +77,7 @@ async def invoice(state: BillState, runtime: Runtime[Job]) -> Command[str]:
     bill = await invoice_once(runtime.context)
     if bill.state in OWING and not bill.is_being_tried:
         return Command(goto="await_payment")
-    return Command(goto=_by_state(bill))
+    return Command(goto=await _by_state(runtime.context, bill))
 
 
 async def await_payment(state: BillState, runtime: Runtime[Job]) -> Command[str]:
@@ -96,7 +88,15 @@ async def await_payment(state: BillState, runtime: Runtime[Job]) -> Command[str]
         interrupt(
             {"kind": "payment", "amount_minor": bill.position.owed, "currency": bill.currency}
         )
-    return Command(goto=_by_state(found))
+    return Command(goto=await _by_state(job, found))
+
+
+async def after_payment(state: BillState, runtime: Runtime[Job]) -> Command[str]:
+    """Take one of the steps that plug-ins add. Each gets its own checkpoint and timeout."""
+    job = runtime.context
+    if (await bills.of(job)).state in _PAID and (due := await added_steps.due(job)):
+        await added_steps.take(job, due[0])
+    return Command(goto="invoice")  # Which routes it by what has happened since.
 
 
 async def send_receipt(state: BillState, runtime: Runtime[Job]) -> None:
@@ -107,26 +107,16 @@ async def unwind(state: BillState, runtime: Runtime[Job]) -> None:
     await cancel.unwind(runtime.context, [step.undo for step in STEPS if step.undo])
 
 
-def _by_state(bill: Bill) -> str:
+async def _by_state(job: Job, bill: Bill) -> str:
     if bill.unwinding:
         return "unwind"
-    if bill.state in ("paid", "carried"):
-        return _PAID[0]
+    if bill.state in _PAID:
+        return "after_payment" if await added_steps.due(job) else "send_receipt"
     return END if bill.state == "written_off" else "charge"  # For its first try, or its next.
 
 
-def _after_payment(action: Action, then: str) -> Step:
-    async def node(state: BillState, runtime: Runtime[Job]) -> Command[str]:
-        if (await bills.of(runtime.context)).state not in ("paid", "carried"):
-            return Command(goto="invoice")  # Which will route it by what has happened since.
-        await action(runtime.context)
-        return Command(goto=then)
-
-    node.__name__ = action.__name__
-    return Step(node, EffectClass.KEYED, "payments", (then, "invoice"), AFTER_PAYMENT[action])
-
-
-_ONWARD = ("charge", _PAID[0], "unwind", END)
+_PAID = ("paid", "carried")
+_ONWARD = ("charge", "after_payment", "send_receipt", "unwind", END)
 
 STEPS = [
     Step(read_usage, EffectClass.WRITE, to=("prorate", "price", "unwind")),
@@ -142,7 +132,7 @@ STEPS = [
     ),
     Step(invoice, EffectClass.WRITE, to=("await_payment", *_ONWARD), undo=cancel.credit_invoice),
     Step(await_payment, EffectClass.INTERRUPT, "payments", to=_ONWARD),
-    *map(_after_payment, AFTER_PAYMENT, _PAID[1:]),
+    Step(after_payment, EffectClass.KEYED, "payments", ("invoice",), added_steps.undo_all),
     Step(send_receipt, EffectClass.IRREVERSIBLE, "mail", undo=cancel.drop_mail),
     Step(unwind, EffectClass.COMPENSATIONS, "payments"),
 ]

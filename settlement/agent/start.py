@@ -10,7 +10,8 @@ from typing import TypeVar
 
 import uvloop
 
-from settlement import plugins, telemetry, wiring
+from settlement import telemetry, wiring
+from settlement.agent import added_steps
 from settlement.agent.flow import Flow
 from settlement.agent.worker import FLOWS, Worker
 from settlement.billing.periods import Period
@@ -31,7 +32,8 @@ _CHECK_EVERY_SECONDS = 5
 async def start_worker(
     workspace: Workspace, flows: Mapping[str, Flow] = FLOWS
 ) -> AsyncIterator[Worker]:
-    engine = plugins.installed().hook.engine(workspace=workspace) or Worker
+    added_steps.declared_by(workspace.plugins, workspace)  # A bad one stops us before any bill.
+    engine = workspace.plugins.hook.engine(workspace=workspace) or Worker
     with telemetry.exporting(workspace), find_server(workspace) as server:
         async with (
             pool_for(workspace, server) as database,

@@ -2,7 +2,7 @@
 
 from typing_extensions import TypedDict
 
-FLOW_VERSION = 2
+FLOW_VERSION = 3
 """Raise this when a node or a state key changes. Threads parked by older code are then rebuilt."""
 
 

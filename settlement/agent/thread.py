@@ -16,8 +16,10 @@ from opentelemetry.context import Context as TraceContext
 from psycopg.errors import IdleInTransactionSessionTimeout
 
 from providers.contracts import NOT_FOUND, Misconfigured, ProviderError, Refused, Unavailable
+from settlement import plugins
 from settlement.agent.flow import Flow
 from settlement.agent.state import FLOW_VERSION
+from settlement.billing.drafts import Unbillable
 from settlement.database import faults
 from settlement.errors import Cause
 from settlement.job import Job
@@ -157,6 +159,8 @@ async def put_back(job: Job, error: Exception) -> tuple[Ending, str]:
             reason = f"{error} {_NOT_FOUND}" if error.code == NOT_FOUND else str(error)
             await claim.release("held", hold=Cause.PAYMENT, reason=reason)
             return "held", reason
+        case Unbillable():
+            return await put_back(job, Hold(Cause.INPUTS, str(error)))
         case psycopg.Error() if fault := faults.named(error):
             await claim.database.pool.drain()  # A connection stays as read-only as it began.
             return await _back_off(job, Unavailable(fault))
@@ -164,7 +168,8 @@ async def put_back(job: Job, error: Exception) -> tuple[Ending, str]:
             return await _back_off(job, error)
         case Fenced() | psycopg.OperationalError() | IdleInTransactionSessionTimeout():
             raise error
-    reason = f"Unexpected {type(error).__name__} in {job.node or 'its checkpoint'}."
+    where = f"in {job.node or 'its checkpoint'}"
+    reason = plugins.blame(error, where) or f"Unexpected {type(error).__name__} {where}."
     log.error("%s: %s", job.id, reason)
     log.debug("The traceback:", exc_info=error)
     await claim.release("failed", pause=None, hold=Cause.ERROR, reason=reason)

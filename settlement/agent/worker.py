@@ -27,6 +27,7 @@ from settlement.corrections.reversals import notice_reversals
 from settlement.database import faults
 from settlement.database.old_copy import OldCopy
 from settlement.errors import Cause, SettlementError
+from settlement.importing.from_plugins import import_usage
 from settlement.job import Job, Services
 from settlement.ledger import leases
 from settlement.ledger.checkpointer import FencedSaver
@@ -98,6 +99,7 @@ class Worker:
         settings = self.workspace.settings
         check_is_ours(settings, period)
         await self.check_payments()
+        await import_usage(self.database, self.workspace, period)
         with suppress(OldCopy):  # It still opens the month, whose bills recovery needs.
             await self.services.restores.check(str(period))
             await usage.correct_all(self.database, settings)  # First, so new bills use the credit.

@@ -31,6 +31,8 @@ class Seller(Value):
     invoice_pattern: str | None = None
     credit_note_pattern: str | None = None
     first_invoice_number: PositiveInt = 1
+    provider: str | None = None
+    """A plug-in's payment provider, in place of Stripe."""
     stripe_key_env: str = "STRIPE_API_KEY"
     region: str | None = None
     bank_details: str | None = None

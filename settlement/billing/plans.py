@@ -1,6 +1,6 @@
 """Plans, and the pricing models that turn a metered quantity into an amount.
 
-To add a model, subclass `MeteredCharge`, write its `price`, and name it in `Charge`.
+A plug-in adds a model by subclassing `MeteredCharge` and writing its `price`.
 """
 
 from abc import abstractmethod
@@ -11,12 +11,24 @@ from decimal import Context, Decimal, localcontext
 from fractions import Fraction
 from itertools import pairwise
 from math import ceil
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationInfo,
+    model_validator,
+)
 
 from settlement.billing import wording
+from settlement.billing.drafts import Unbillable
 from settlement.billing.values import Amount, CurrencyCode, Value
+from settlement.errors import SettlementError
+from settlement.plugins import describe
 
 Aggregate = Literal["sum", "count", "max", "latest"]
 Interval = Literal["month", "quarter", "year"]
@@ -148,7 +160,75 @@ class Volume(MeteredCharge):
         return next(tier for tier in self.tiers if tier.holds(units)).price(units, currency)
 
 
-Charge = Annotated[PerUnit | Package | Graduated | Volume, Field(discriminator="model")]
+ADDED = "from a plug-in"
+_BUILT_IN = ("per_unit", "package", "graduated", "volume")
+_added: dict[str, type[MeteredCharge]] = {}
+
+
+def add_model(model: type[MeteredCharge]) -> tuple[str, type[MeteredCharge]]:
+    """Make a plug-in's model known to this process, and return it with its name."""
+    field = model.model_fields.get("model") if issubclass(model, MeteredCharge) else None
+    names = get_args(field.annotation) if field else ()
+    if len(names) != 1 or names[0] in _BUILT_IN:
+        raise SettlementError(
+            f'{model.__name__} must subclass MeteredCharge, with `model: Literal["a_new_name"]`.'
+        )
+    _added[names[0]] = model
+    return names[0], model
+
+
+class AddedCharge(MeteredCharge):
+    """A charge with a plug-in's model. It keeps the settings, so a bill opens without the code."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model: str
+    plugin: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_in_config(cls, given: Any, info: ValidationInfo) -> Any:
+        """Only the config is read with a context, which has the models that its plug-ins add."""
+        if info.context is None:
+            return given
+        if given["model"] not in info.context:
+            raise ValueError(
+                f"there is no model {given['model']!r}; use "
+                f"{', '.join([*_BUILT_IN, *info.context])}, or name its plug-in in `plugins`"
+            )
+        plugin, model = info.context[given["model"]]
+        return model.model_validate(given).model_dump(mode="json") | {"plugin": plugin}
+
+    def price(self, units: Decimal, currency: str) -> Rating:
+        plugin = self.plugin or self.model
+        if self.model not in _added:
+            raise Unbillable(
+                f"It is priced with the model {self.model!r}, from the plug-in {plugin!r}, which "
+                "is missing. Put it back in `plugins`, and run the month again."
+            )
+        try:
+            charge = _added[self.model].model_validate(self.model_dump(exclude={"plugin"}))
+            rating = charge.price(units, currency)
+            if not isinstance(rating.amount, Decimal | Fraction) or rating.amount < 0:
+                raise SettlementError("An amount must be a Decimal or a Fraction, and not below 0.")
+        except Exception as error:
+            raise Unbillable(describe(plugin, f"in the model {self.model!r}", error)) from None
+        return rating
+
+
+def _model_of(charge: Any) -> str | None:
+    name = charge.get("model") if isinstance(charge, dict) else getattr(charge, "model", None)
+    return None if not isinstance(name, str) else name if name in _BUILT_IN else ADDED
+
+
+Charge = Annotated[
+    Annotated[PerUnit, Tag("per_unit")]
+    | Annotated[Package, Tag("package")]
+    | Annotated[Graduated, Tag("graduated")]
+    | Annotated[Volume, Tag("volume")]
+    | Annotated[AddedCharge, Tag(ADDED)],
+    Discriminator(_model_of),
+]
 
 
 def _whole_date(given: object) -> object:

@@ -10,6 +10,8 @@ from typing import Annotated
 
 import typer
 
+from settlement import plugins
+from settlement.cli import logs
 from settlement.cli.catalogue import LazyGroup
 from settlement.cli.common import CONFIG_VARIABLE
 
@@ -33,10 +35,22 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+def _choose_config(path: Path | None) -> None:
+    """Before the command is looked for, since the config's plug-ins may add it."""
+    if path:
+        os.environ[CONFIG_VARIABLE] = str(path)
+
+
 @app.callback()
 def options(
     config: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Another settlement.toml, or its folder.")
+        Path | None,
+        typer.Option(
+            metavar="PATH",
+            callback=_choose_config,
+            is_eager=True,
+            help="Another settlement.toml, or its folder.",
+        ),
     ] = None,
     log_json: Annotated[
         bool, typer.Option("--log-json", envvar="SETTLEMENT_LOG_JSON", help="Log as JSON lines.")
@@ -51,10 +65,6 @@ def options(
         ),
     ] = False,
 ) -> None:
-    from settlement.cli import logs
-
-    if config:
-        os.environ[CONFIG_VARIABLE] = str(config)
     logs.configure(as_json=log_json, debug=debug)
 
 
@@ -86,6 +96,8 @@ def main() -> None:
         log.debug("The traceback:", exc_info=True)
         if isinstance(error, SettlementError | ProviderError):
             log.error("%s", error)
+        elif failure := plugins.blame(error, "in this command"):
+            log.error("%s", failure)
         elif folder := _deleted_folder(error):
             log.error("This needs %s, which has been removed. Put the folder back.", folder)
         else:

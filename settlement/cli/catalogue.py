@@ -2,9 +2,10 @@
 
 import ast
 import pkgutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,9 @@ import typer
 from typer.core import TyperGroup
 
 from settlement import plugins
+from settlement.cli.common import workspace_with_plugins
+from settlement.cli.output import warn
+from settlement.errors import SettlementError
 from settlement.plugins import Command
 
 # Each group's commands as "module:function" in this folder, with the everyday ones first.
@@ -80,18 +84,39 @@ def _summary(command: Command) -> str:
     return (text or "").strip().partition("\n")[0]
 
 
+def _from_the_workspace() -> list[Command]:
+    if not (workspace := workspace_with_plugins(None)):
+        return []
+    found = plugins.answers(workspace.plugins, "commands", _named)
+    return [each for name in workspace.settings.plugins for each in found.get(name, ())]
+
+
+def _named(commands: Iterable[Command | Callable[..., object]]) -> list[Command]:
+    return [
+        each if isinstance(each, Command) else Command(each.__name__.replace("_", "-"), each)
+        for each in commands
+    ]
+
+
 class _Catalogue(Mapping[str, Any]):
     """Commands by name, each built when it is asked for."""
 
     @cached_property
+    def built_in(self) -> dict[str, Command]:
+        extras = plugins.answers(plugins.installed(), "commands", _named).values()
+        return {each.name: each for each in chain(_core(), *extras)}
+
+    @cached_property
     def listed(self) -> dict[str, Command]:
-        added = [each for some in plugins.installed().hook.commands()[::-1] for each in some]
-        commands = [*_core(), *added]
-        groups = [*_CORE, *(each.group for each in added)]
-        return {each.name: each for each in sorted(commands, key=lambda c: groups.index(c.group))}
+        commands = dict(self.built_in)
+        for each in _from_the_workspace():
+            if commands.setdefault(each.name, each) is not each:
+                raise SettlementError(f"A plug-in adds a second `{each.name}` command. Rename it.")
+        groups = [*_CORE, *(each.group for each in commands.values())]
+        return dict(sorted(commands.items(), key=lambda item: groups.index(item[1].group)))
 
     def __getitem__(self, name: str) -> Any:
-        function = self.listed[name].function
+        function = (self.built_in.get(name) or self.listed[name]).function
         alone = typer.Typer(add_completion=False, rich_markup_mode=None)
         alone.command(name)(function if callable(function) else pkgutil.resolve_name(function))
         return typer.main.get_command(alone)
@@ -114,9 +139,14 @@ class LazyGroup(TyperGroup):
         return list(self._catalogue)
 
     def format_commands(self, ctx: object, formatter: Any) -> None:
-        width = max(map(len, self._catalogue))
+        try:
+            commands = self._catalogue.listed
+        except SettlementError as error:  # Help is most wanted when something is wrong.
+            warn(str(error))
+            commands = self._catalogue.built_in
+        width = max(map(len, commands))
         groups: dict[str, list[tuple[str, str]]] = {}
-        for name, command in self._catalogue.listed.items():
+        for name, command in commands.items():
             groups.setdefault(command.group, []).append((name.ljust(width), _summary(command)))
         for group, rows in groups.items():
             with formatter.section(group):

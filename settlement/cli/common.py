@@ -1,6 +1,7 @@
 """The arguments that many commands take, and how a command reaches its workspace."""
 
 import os
+import re
 import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -64,10 +65,17 @@ def config_path(config: Path | None) -> Path:
     return path / "settlement.toml" if path.is_dir() else path
 
 
-def load_workspace(config: Path | None) -> "Workspace":
+def load_workspace(config: Path | None = None) -> "Workspace":
     from settlement.config import Workspace
 
     return Workspace.load(config_path(config))
+
+
+def workspace_with_plugins(config: Path | None) -> "Workspace | None":
+    """For commands that need no workspace. A config that never mentions plug-ins isn't loaded."""
+    path = config_path(config)
+    text = path.read_bytes().replace(b"\0", b"") if path.is_file() else b""  # It may be UTF-16.
+    return load_workspace(config) if re.search(rb"(?m)^[^#\n]*plugins", text) else None
 
 
 def with_database(

@@ -6,21 +6,32 @@ import tomllib
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import get_args
+from pathlib import Path
+from typing import Annotated, get_args
 
-from pydantic import BaseModel, ValidationError
+from pluggy import PluginManager
+from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import ErrorDetails
 
+from settlement import plugins
 from settlement.billing.numbering import series
+from settlement.billing.plans import ADDED, MeteredCharge, add_model
 from settlement.config.sellers import check_seller
 from settlement.config.settings import Settings
 from settlement.errors import SettlementError
 
 
-def parse_settings(text: str, file_name: str) -> Settings:
+class _PluginNames(BaseModel):
+    plugins: tuple[Annotated[str, Field(pattern=r"^[\w-]+(\.\w+)*$")], ...] = ()
+
+
+def parse_settings(text: str, file_name: str, folder: Path = Path()) -> Settings:
+    """Also loads the plug-ins, from `folder`, since a plan or a seller may need one."""
     try:
-        settings = Settings.model_validate(tomllib.loads(text, parse_float=Decimal))
-        problems = list(_seller_problems(settings))
+        given = tomllib.loads(text, parse_float=Decimal)
+        manager = plugins.load(_PluginNames.model_validate(given).plugins, folder)
+        settings = Settings.model_validate(given, context=_pricing_models(manager))
+        problems = [*_seller_problems(settings), *_provider_problems(settings, manager)]
     except tomllib.TOMLDecodeError as error:
         raise SettlementError(f"{file_name} is not valid TOML: {error}.") from None
     except ValidationError as error:
@@ -28,6 +39,27 @@ def parse_settings(text: str, file_name: str) -> Settings:
     if problems:
         raise SettlementError("\n".join(f"{file_name}: {problem}" for problem in problems[:10]))
     return settings
+
+
+def _pricing_models(manager: PluginManager) -> dict[str, tuple[str, type[MeteredCharge]]]:
+    """Each added model, by its name, with the plug-in that adds it."""
+    found = plugins.answers(manager, "pricing_models", lambda each: list(map(add_model, each)))
+    return {name: (plugin, model) for plugin, models in found.items() for name, model in models}
+
+
+def _provider_problems(settings: Settings, manager: PluginManager) -> Iterator[str]:
+    added = plugins.answers(manager, "payment_providers", dict)
+    by_key: dict[str, str | None] = {}
+    for name, seller in settings.sellers.items():
+        if seller.provider and not any(seller.provider in each for each in added.values()):
+            yield (
+                f"sellers.{name}.provider: no plug-in adds {seller.provider!r}; name the one that "
+                "does in `plugins`, or leave this out to use Stripe"
+            )
+        elif seller.provider and "stripe_key_env" not in seller.model_fields_set:
+            yield f"sellers.{name}.stripe_key_env is missing; name the variable with its key"
+        elif by_key.setdefault(seller.stripe_key_env, seller.provider) != seller.provider:
+            yield f"sellers.{name}.stripe_key_env: another provider has that key; use its own"
 
 
 def _seller_problems(settings: Settings) -> Iterator[str]:
@@ -60,13 +92,15 @@ def _describe(problem: ErrorDetails) -> str:
     place = "".join(
         f"[{part + 1}]" if isinstance(part, int) else f".{part}"
         for part in problem["loc"]
-        if part != "[key]"
+        if part not in ("[key]", ADDED)
     ).lstrip(".")
     match problem["type"]:
         case "missing":
             return f"{place} is missing; add it"
         case "union_tag_not_found":
             return f"{place}.model is missing; add it"
+        case "extra_forbidden" if ADDED in problem["loc"]:
+            return f"{place} is not a setting of that model; take it out"
         case "extra_forbidden":
             known = _keys_beside(problem["loc"])
             nearest = difflib.get_close_matches(str(problem["loc"][-1]), known, n=1, cutoff=0.5)

@@ -113,6 +113,8 @@ class Settings(Value):
     region: Region
     first_period: Annotated[str, Field(pattern=r"^20\d\d-(0[1-9]|1[0-2])$")] | None = None
     """Earlier months were billed elsewhere."""
+    plugins: tuple[str, ...] = ()
+    """Modules to load, found beside settlement.toml or installed."""
     sellers: Annotated[dict[str, Seller], Field(min_length=1)]
     plans: dict[str, Plan] = Field(default={})
     approval: ApprovalPolicy = ApprovalPolicy()

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Self
 
 from dotenv import dotenv_values
+from pluggy import PluginManager
 
+from settlement import plugins
 from settlement.config.parsing import parse_settings
 from settlement.config.settings import Settings
 from settlement.errors import SettlementError
@@ -42,6 +44,10 @@ class Workspace:
         return self.config_path.parent
 
     @property
+    def plugins(self) -> PluginManager:
+        return plugins.load(self.settings.plugins, self.folder)
+
+    @property
     def templates(self) -> Path | None:
         folder = self.folder / "templates"
         return folder if folder.is_dir() else None
@@ -59,7 +65,7 @@ class Workspace:
 
 
 def read_settings(path: Path) -> Settings:
-    return parse_settings(_text(path), path.name)
+    return parse_settings(_text(path), path.name, path.absolute().parent)
 
 
 def _dotenv(path: Path) -> dict[str, str]:

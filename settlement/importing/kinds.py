@@ -3,20 +3,13 @@
 import pkgutil
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from settlement import plugins
 from settlement.importing.layout import Layout
+from settlement.importing.report import Report
 
-if TYPE_CHECKING:
-    from settlement.config import Settings, Workspace
-    from settlement.gate import Signature
-    from settlement.importing.batch import Batch, Progress
-    from settlement.importing.options import Options
-    from settlement.importing.report import Report
-    from settlement.ledger.sql import Database, Sql
-
-Source = Callable[["Database", "Workspace", "Options", "Progress"], Awaitable["Report"]]
+Source = Callable[..., Awaitable[Report]]
+"""Imports from elsewhere than a file, given the database, workspace, options and progress bar."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +18,10 @@ class FileKind:
     """Each column, with the other names that it goes by. A star marks one that a file may lack."""
     place: Callable[[Layout, Mapping[str, list[str]], list[str]], None]
     """Finds columns among a file's headings, before the usual rules do."""
-    store: Callable[["Signature", "Batch"], Awaitable[None]]
-    undo: Callable[["Sql", "Settings", int, "Signature"], Awaitable[list[str]]]
-    """Takes back the import with this id, and says what that was."""
+    store: Callable[..., Awaitable[None]]
+    """Stores the rows, given a `Signature` and the `Batch`."""
+    undo: Callable[..., Awaitable[list[str]]]
+    """Says what it takes back, given `Sql`, the settings, the import's id and a `Signature`."""
 
 
 def added() -> dict[str, str]:

@@ -1,7 +1,6 @@
-"""Do what docs/customising.md says, in a copy of the project."""
+"""The recipes of docs/customising.md that are programs of their own."""
 
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -30,35 +29,12 @@ def python(folder, *arguments):
     return done.stdout
 
 
-def substitute(path, pattern, replacement):
-    text, found = re.subn(pattern, replacement, path.read_text())
-    assert found == 1
-    path.write_text(text)
-
-
 @pytest.mark.slow
-def test_a_fork_that_follows_every_recipe_works(tmp_path):
-    fork = tmp_path
-    copy(fork, "settlement", "providers", "migrations", "scripts", "pyproject.toml")
-    copy(fork, "docs/customising.md", "tests/conftest.py", "tests/support", "tests/customising")
-    shutil.copy(fork / "tests/customising/bank_payments.py", fork / "providers")
-    (fork / "tests/providers").mkdir()
-    written = [name for name in page.FILES if name.endswith(".py")]
-    for name in written:
-        (fork / name).write_text(page.FILES[name])
-    for name, diff in page.DIFFS.items():
-        page.patch(fork / name, diff)
-    python(fork, "-m", "ruff", "check", *written, *page.DIFFS)
-
-    number = python(fork, "scripts/draft_migration.py", "Add API requests").split()[-1].strip(".")
-    substitute(fork / "settlement/database/admission.py", r'(?<=SCHEMA_VERSION = ")\d+', number)
-    substitute(
-        fork / "settlement/agent/state.py", r"(?<=FLOW_VERSION = )\d+", lambda n: f"{int(n[0]) + 1}"
-    )
-
-    tests = ["tests/providers/test_bank.py", "tests/customising/in_the_fork.py"]
-    report = python(fork, "-m", "pytest", "-n0", *tests)  # The toy bank serves one process.
-    assert "skipped" not in report
+def test_the_toy_bank_passes_the_contract_suite(tmp_path):
+    shutil.copy(page.ROOT / "tests/customising/bank_payments.py", tmp_path)
+    (tmp_path / "test_bank.py").write_text(page.FILES["test_bank.py"])
+    report = python(tmp_path, "-m", "pytest", "--asyncio-mode=auto")
+    assert " passed" in report and "skipped" not in report
 
 
 def test_the_ledger_alone_opens_one_ticket_despite_a_kill(tmp_path, empty_database_url):

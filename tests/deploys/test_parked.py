@@ -25,9 +25,18 @@ def restore(url, saved):
         config.attributes["connection"] = connection
         command.upgrade(config, saved["schema"])
     with psycopg.connect(url) as link:
+        link.execute("SET session_replication_role = replica")  # The triggers' work is in the dump.
         for table, rows in saved["tables"].items():
+            (columns,) = link.execute(
+                """SELECT string_agg(quote_ident(attname), ', ') FROM pg_attribute
+                   WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped
+                     AND attgenerated <> 's' """,
+                [table],
+            ).fetchone()
+            link.execute(f"DELETE FROM {table}")
             link.execute(
-                f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, %s)",
+                f"INSERT INTO {table} ({columns}) SELECT {columns} "
+                f"FROM json_populate_recordset(NULL::{table}, %s)",
                 [json.dumps(rows)],
             )
             if rows and isinstance(rows[0].get("id"), int):

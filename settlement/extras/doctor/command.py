@@ -9,7 +9,6 @@ from typing import Annotated
 
 import typer
 
-from settlement import plugins
 from settlement.cli.common import ConfigOption, JsonOption, config_path
 from settlement.cli.output import count, print_json, say
 from settlement.cli.paragraphs import say_wrapped
@@ -56,7 +55,7 @@ async def _from_plugins(config: Path) -> list[Check]:
         workspace = Workspace.load(config)
     except SettlementError:
         return []  # The first check has said why.
-    answers = plugins.installed().hook.doctor_checks(workspace=workspace)
+    answers = workspace.plugins.hook.doctor_checks(workspace=workspace)
     return [check for answer in answers for check in await answer]
 
 

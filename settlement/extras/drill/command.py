@@ -1,15 +1,17 @@
 """Kill Settlement on purpose, and judge what the sandbox saw."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from settlement.cli.common import JsonOption
-from settlement.cli.output import count, print_json, say, table
+from settlement.cli.common import ConfigOption, JsonOption, load_workspace, workspace_with_plugins
+from settlement.cli.output import count, print_json, say, table, warn
 
 if TYPE_CHECKING:
+    from settlement.config import Workspace
     from settlement.extras.drill.drills import Result, Survey
     from settlement.extras.drill.stage import Stage
 
@@ -64,10 +66,12 @@ def drill(
         bool, typer.Option("--temporal", help="On a throwaway Temporal server, with its extra.")
     ] = False,
     as_json: JsonOption = False,
+    config: ConfigOption = None,
 ) -> None:
     """Kill real processes as they bill, and check every promise.
 
-    It uses a throwaway database and sandbox, and never your workspace or keys.
+    It uses a throwaway database and sandbox, and never your data or keys. With --config, it also
+    drills the steps that its plug-ins add.
 
     Example: settlement drill --at confirm.reply_held
     """
@@ -80,7 +84,7 @@ def drill(
 
     from settlement.extras.drill.stage import stage
 
-    with stage(on_temporal=temporal) as on:
+    with stage(on_temporal=temporal, steps_of=_workspace_to_drill(config)) as on:
         from settlement.extras.drill.drills import (
             Survey,  # While the warm process does its imports.
         )
@@ -99,6 +103,15 @@ def drill(
                 results = survey.pairs(pairs, seed) if pairs else map(survey.drill, survey.points)
             passed = _report(survey, results, as_json=as_json)
     raise typer.Exit(0 if passed else 1)
+
+
+def _workspace_to_drill(config: Path | None) -> "Workspace | None":
+    """A plug-in's step may call a real service, so it is drilled only if a person asks."""
+    here = load_workspace(config) if config else workspace_with_plugins(None)
+    if config or not here or any(name.startswith("SETTLEMENT_DRILL_") for name in os.environ):
+        return here
+    warn("Your plug-ins' steps are left out. To drill them, see docs/customising.md.")
+    return None
 
 
 def _list(survey: "Survey", *, as_json: bool) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import os
 import shutil
 import signal
@@ -19,12 +20,12 @@ from settlement.config import Workspace
 from settlement.config.parsing import parse_settings
 from settlement.database import schema
 from settlement.database.local import LocalServer, local_postgres
-from settlement.extras.drill import forks
+from settlement.extras.drill import DRILLED_PLUGINS, forks
 from settlement.extras.drill.temporal_server import TemporalServer, temporal_server
 
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _STAND_IN = "SETTLEMENT_DRILL_"
-"""A variable with this prefix reaches the workspaces without it, for a service that a fork adds."""
+"""A variable with this prefix reaches the workspaces without it, for a plug-in's own service."""
 
 
 class Stage:
@@ -80,7 +81,7 @@ class Stage:
 
 
 @contextmanager
-def stage(*, on_temporal: bool = False) -> Iterator[Stage]:
+def stage(*, on_temporal: bool = False, steps_of: Workspace | None = None) -> Iterator[Stage]:
     """Enter from the main thread, outside any event loop. Leaving also kills every fork."""
     with ExitStack() as stack:
         for number in _ENDINGS:
@@ -98,6 +99,10 @@ def stage(*, on_temporal: bool = False) -> Iterator[Stage]:
             for name, value in os.environ.items()
             if name.startswith(_STAND_IN)
         }
+        if steps_of and steps_of.settings.plugins:
+            stand_ins[DRILLED_PLUGINS] = json.dumps(
+                [steps_of.settings.plugins, str(steps_of.folder)]
+            )
         stack.callback(os.environ.update, forks.forget_the_outside())
         sandbox = stack.enter_context(Sandbox.start(folder / "sandbox"))
         stack.callback(forks.kill_all)
