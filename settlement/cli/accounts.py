@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from settlement.billing.money import spoken
 from settlement.cli.common import (
     Account,
     AnyByOption,
@@ -13,6 +14,7 @@ from settlement.cli.common import (
     with_database,
 )
 from settlement.cli.output import say
+from settlement.decisions.accounts import give_credit, set_hold
 
 
 def credit(
@@ -28,9 +30,6 @@ def credit(
 
     Example: settlement credit acme --amount 25.00 --currency GBP --ticket T-2 --reason Prepaid
     """
-    from settlement.billing.money import spoken
-    from settlement.decisions.accounts import give_credit
-
     code, signature = currency.upper(), sign(by, reason)
     owed = with_database(
         config,
@@ -46,8 +45,6 @@ def hold(
 
     Example: settlement hold acme --reason "Contract under review"
     """
-    from settlement.decisions.accounts import set_hold
-
     with_database(config, lambda _, db: set_hold(db, account, sign(by, reason), held=True))
     say(f"{account} won't be charged until you use `settlement release`.")
 
@@ -57,7 +54,5 @@ def release(account: Account, by: AnyByOption = None, config: ConfigOption = Non
 
     Example: settlement release acme
     """
-    from settlement.decisions.accounts import set_hold
-
     with_database(config, lambda _, db: set_hold(db, account, sign(by), held=False))
     say(f"{account} is no longer on hold. The next run, or a worker, goes on with its bills.")

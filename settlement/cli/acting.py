@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 
-from settlement.agent.worker import Worker
 from settlement.billing.money import spoken
 from settlement.bills.states import OWING
 from settlement.cli import month_report, workers
@@ -16,12 +16,15 @@ from settlement.gate import Target
 from settlement.ledger.sql import Database
 from settlement.reports import timeline
 
+if TYPE_CHECKING:
+    from settlement.agent.worker import Worker
+
 Decide = Callable[[Database, Settings], Awaitable[object]]
 """If it returns words, they are printed."""
 
 
 def act(verb: str, target: Target, decide: Decide, *, yes: bool, config: Path | None) -> None:
-    async def job(worker: Worker) -> bool:
+    async def job(worker: "Worker") -> bool:
         if isinstance(said := await decide(worker.database, worker.workspace.settings), str):
             say(said)
         threads = await worker.work_on_bill(target.account, target.period)

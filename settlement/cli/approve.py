@@ -1,10 +1,12 @@
 """Deciding on bills and refunds before money moves."""
 
 from datetime import date
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
+from settlement.billing.inputs import Adjustment, AdjustmentKind
+from settlement.cli import approvals_report
 from settlement.cli.common import (
     Account,
     AnyAccount,
@@ -20,10 +22,11 @@ from settlement.cli.common import (
     with_database,
 )
 from settlement.cli.output import say
-
-if TYPE_CHECKING:
-    from settlement.billing.inputs import Adjustment, AdjustmentKind
-    from settlement.gate import Target
+from settlement.decisions import redraft as drafts
+from settlement.decisions.approvals import decide
+from settlement.decisions.approvals import revoke as withdraw
+from settlement.decisions.redraft import describe
+from settlement.gate import Target
 
 DraftOption = Annotated[
     str | None, typer.Option(help="Refuse unless it is still this draft, from `approvals --json`.")
@@ -42,8 +45,6 @@ def approvals(
 
     Example: settlement approvals --review --by finance-lead
     """
-    from settlement.cli import approvals_report
-
     if review:
         approvals_report.walk_through(config, month, sign(by).by)
     else:
@@ -108,12 +109,8 @@ def revoke(
 
     Example: settlement revoke acme 2026-10 --by finance-lead
     """
-    from settlement.decisions import approvals
-
     target = _target(account, month, ticket)
-    with_database(
-        config, lambda place, db: approvals.revoke(db, place.settings, target, sign(by, reason))
-    )
+    with_database(config, lambda place, db: withdraw(db, place.settings, target, sign(by, reason)))
     say(f"The {target} waits for approval again.")
 
 
@@ -142,9 +139,6 @@ def adjust(
 
     Example: settlement adjust acme 2026-10 --waive 2026-10-03..2026-10-05 --by finance-lead
     """
-    from settlement.billing.inputs import Adjustment
-    from settlement.decisions.redraft import adjust, describe
-
     found = []
     for days in waive or ():
         first, _, last = days.partition("..")
@@ -163,7 +157,8 @@ def adjust(
         raise typer.BadParameter("give an adjustment, or use `settlement dismiss-note`")
     signature = sign(by, reason)
     with_database(
-        config, lambda place, db: adjust(db, place.settings, account, month, found, signature)
+        config,
+        lambda place, db: drafts.adjust(db, place.settings, account, month, found, signature),
     )
     say(f"Recorded: {'; '.join(map(describe, found))}. {_NEXT}")
 
@@ -180,12 +175,12 @@ def dismiss_note(
 
     Example: settlement dismiss-note acme 2026-10 --by finance-lead
     """
-    from settlement.decisions.redraft import adjust
-
     signature = sign(by, reason)
     with_database(
         config,
-        lambda place, db: adjust(db, place.settings, account, month, (), signature, draft=draft),
+        lambda place, db: drafts.adjust(
+            db, place.settings, account, month, (), signature, draft=draft
+        ),
     )
     say(f"{account} will be billed for {month} with no adjustment from its notes. {_NEXT}")
 
@@ -201,24 +196,21 @@ def redraft(
 
     Example: settlement redraft acme 2026-10 --reason "Usage corrected"
     """
-    from settlement.decisions.redraft import redraft
-
     with_database(
-        config, lambda place, db: redraft(db, place.settings, account, month, sign(by, reason))
+        config,
+        lambda place, db: drafts.redraft(db, place.settings, account, month, sign(by, reason)),
     )
     say(f"The draft is dropped, with its reading and any decision on it. {_NEXT}")
 
 
 def _decide(
     decision: Literal["approved", "rejected"],
-    target: "Target",
+    target: Target,
     by: str,
     reason: str,
     draft: str | None,
     config: ConfigOption,
 ) -> None:
-    from settlement.decisions.approvals import decide
-
     signature = sign(by, reason)
     covered = with_database(
         config,
@@ -229,9 +221,7 @@ def _decide(
     say(f"{decision.capitalize()} the {target}: {covered}")
 
 
-def _target(account: str | None, month: str | None, ticket: str | None) -> "Target":
-    from settlement.gate import Target
-
+def _target(account: str | None, month: str | None, ticket: str | None) -> Target:
     if account and month and not ticket:
         return Target(account, month)
     if ticket and not account:
@@ -239,9 +229,7 @@ def _target(account: str | None, month: str | None, ticket: str | None) -> "Targ
     raise typer.BadParameter("name a bill with ACCOUNT and MONTH, or a refund with --ticket")
 
 
-def _change(kind: "AdjustmentKind", text: str) -> "Adjustment":
-    from settlement.billing.inputs import Adjustment
-
+def _change(kind: AdjustmentKind, text: str) -> Adjustment:
     value, _, days = text.rpartition("@")
     first, _, last = days.partition("..")
     last_day = _day(last) if last else None

@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from settlement.cli.acting import act
 from settlement.cli.common import (
     Account,
     AnyByOption,
@@ -16,9 +16,8 @@ from settlement.cli.common import (
     with_database,
 )
 from settlement.cli.output import say
-
-if TYPE_CHECKING:
-    from settlement.gate import Signature
+from settlement.decisions import collection
+from settlement.gate import Signature, Target
 
 
 def cancel(
@@ -37,8 +36,6 @@ def cancel(
 
     Example: settlement cancel acme 2026-10 --reason "Billed on the wrong plan"
     """
-    from settlement.decisions import collection
-
     _decide("cancel", collection.cancel, account, month, sign(by, reason), yes, config)
 
 
@@ -53,8 +50,6 @@ def rebill(
 
     Example: settlement rebill acme 2026-10
     """
-    from settlement.decisions import collection
-
     with_database(config, lambda _, db: collection.rebill(db, account, month, sign(by, reason)))
     say(f"Opened. A worker will bill it, or run: settlement run {month}")
 
@@ -70,8 +65,6 @@ def retry(
 
     Example: settlement retry acme 2026-10
     """
-    from settlement.decisions import collection
-
     _decide("charge", collection.retry, account, month, sign(by), yes, config)
 
 
@@ -87,8 +80,6 @@ def write_off(
 
     Example: settlement write-off acme 2026-10 --reason "In liquidation"
     """
-    from settlement.decisions import collection
-
     _decide("write off", collection.write_off, account, month, sign(by, reason), yes, config)
 
 
@@ -97,12 +88,9 @@ def _decide(
     decision: Callable[..., Awaitable[object]],
     account: str,
     month: str,
-    signature: "Signature",
+    signature: Signature,
     yes: bool,
     config: Path | None,
 ) -> None:
-    from settlement.cli.acting import act
-    from settlement.gate import Target
-
     decide = partial(decision, account=account, period=month, signature=signature)
     act(verb, Target(account, month), decide, yes=yes, config=config)

@@ -53,12 +53,11 @@ _CORE = {
         "cancel:rebill",
     ),
     "Answer a customer": (),
-    "Close the month": ("backup:backup",),
+    "Close the month": (),
     "Clear what is stuck": (
         "check:check",
         "resolve:reconcile",
         "resolve:resolve",
-        "backup:restore",
     ),
     "For engineers": ("run:worker",),
 }

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from settlement.cli.acting import act
 from settlement.cli.common import (
     Account,
     AnyByOption,
@@ -14,6 +15,8 @@ from settlement.cli.common import (
     YesOption,
     sign,
 )
+from settlement.decisions.transfers import record, reverse
+from settlement.gate import Target
 
 Reference = Annotated[
     str, typer.Option(help="The payment's identity, such as the bank's reference.")
@@ -43,10 +46,6 @@ def record_payment(
 
     Example: settlement record-payment acme 2026-10 --reference "Bank transfer 0042" --amount 50.00
     """
-    from settlement.cli.acting import act
-    from settlement.decisions.transfers import record
-    from settlement.gate import Target
-
     target, signature, day = Target(account, month), sign(by, reason), date and date.date()
     act(
         "record a payment of",
@@ -72,10 +71,6 @@ def reverse_payment(
 
     Example: settlement reverse-payment acme 2026-10 --reference 0042 --reason "Another customer's"
     """
-    from settlement.cli.acting import act
-    from settlement.decisions.transfers import reverse
-    from settlement.gate import Target
-
     target, signature = Target(account, month), sign(by, reason)
     act(
         "reverse a payment of",

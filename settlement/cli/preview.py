@@ -3,17 +3,19 @@
 from collections import Counter
 from collections.abc import AsyncIterator
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from settlement.billing.money import spoken
 from settlement.billing.periods import Period
+from settlement.cli import shapes
+from settlement.cli.bill_report import print_arithmetic
 from settlement.cli.common import AllOption, ConfigOption, JsonOption, Month, with_database
+from settlement.cli.month_report import MOST_ROWS
 from settlement.cli.output import count, print_json, say, table
-
-if TYPE_CHECKING:
-    from settlement.reports.preview import Preview
+from settlement.reports.preview import Preview
+from settlement.reports.preview import preview as work_out
 
 
 def preview(
@@ -30,18 +32,14 @@ def preview(
 
     Example: settlement preview 2026-10
     """
-    from settlement.reports.preview import preview
-
     period = Period.parse(month)
     show = _print_json if as_json else partial(_print_text, brief=not every)
     if account and not as_json:
         show = _print_account
-    with_database(config, lambda ws, db: show(month, preview(db, ws.settings, period, account)))
+    with_database(config, lambda ws, db: show(month, work_out(db, ws.settings, period, account)))
 
 
-async def _print_account(month: str, previews: "AsyncIterator[Preview]") -> None:
-    from settlement.cli.bill_report import print_arithmetic
-
+async def _print_account(month: str, previews: AsyncIterator[Preview]) -> None:
     found = [each async for each in previews]
     if found and found[0].draft:
         print_arithmetic(found[0].draft, 0)
@@ -51,9 +49,7 @@ async def _print_account(month: str, previews: "AsyncIterator[Preview]") -> None
         say(flag, "yellow")
 
 
-async def _print_json(month: str, previews: "AsyncIterator[Preview]") -> None:
-    from settlement.cli import shapes
-
+async def _print_json(month: str, previews: AsyncIterator[Preview]) -> None:
     bills, unsubscribed = [], []
     async for each in previews:
         if each.subscribed:
@@ -63,9 +59,7 @@ async def _print_json(month: str, previews: "AsyncIterator[Preview]") -> None:
     print_json({"period": month, "bills": bills, "unbilled": unsubscribed})
 
 
-async def _print_text(month: str, previews: "AsyncIterator[Preview]", *, brief: bool) -> None:
-    from settlement.cli.month_report import MOST_ROWS
-
+async def _print_text(month: str, previews: AsyncIterator[Preview], *, brief: bool) -> None:
     rows: list[list[str]] = []
     flags: list[str] = []
     totals: Counter[str] = Counter()

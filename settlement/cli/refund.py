@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from settlement.agent.worker import Worker
-from settlement.cli import workers
+from settlement.billing.money import plain, spoken
+from settlement.bills import bills
+from settlement.cli import month_report, workers
 from settlement.cli.common import (
     NEEDS_A_PERSON,
     AnyByOption,
@@ -16,12 +17,14 @@ from settlement.cli.common import (
     sign,
 )
 from settlement.cli.output import print_json, say
+from settlement.corrections import refunds, tickets
+from settlement.corrections.refunds import Ticket
 from settlement.decisions import paperwork
 from settlement.errors import SettlementError
+from settlement.reports import needs
 
 if TYPE_CHECKING:
     from settlement.agent.worker import Worker
-    from settlement.corrections.refunds import Ticket
 
 
 def refund(
@@ -48,9 +51,6 @@ def refund(
 
     Example: settlement refund UK-000012 --amount 10.00 --ticket T-1
     """
-    from settlement.cli import workers
-    from settlement.corrections import tickets
-
     if [amount, message, adopt].count(None) != 2:
         raise typer.BadParameter("give either --amount or --message, or --adopt")
     if ticket is None and not adopt:
@@ -77,11 +77,6 @@ def refund(
 
 async def see_ticket_through(worker: "Worker", thread_id: str, *, as_json: bool) -> bool:
     """Say how it ends, and return whether it waits for a person."""
-    from settlement.bills import bills
-    from settlement.cli import month_report, workers
-    from settlement.corrections import refunds
-    from settlement.reports import needs
-
     await worker.work(thread_id)
     async with worker.database.session() as sql:
         result = await refunds.load(sql, thread_id)
@@ -102,17 +97,13 @@ async def see_ticket_through(worker: "Worker", thread_id: str, *, as_json: bool)
     return bool(waiting)
 
 
-def refund_json(result: "Ticket") -> dict[str, object]:
-    from settlement.billing.money import plain
-
+def refund_json(result: Ticket) -> dict[str, object]:
     named = ("ticket", "invoice", "currency", "state", "credit_note", "detail")
     amount = plain(result.amount_minor, result.currency) if result.amount_minor else None
     return {name: getattr(result, name) for name in named} | {"amount": amount}
 
 
-def _print_refund(result: "Ticket", *, as_json: bool) -> None:
-    from settlement.billing.money import spoken
-
+def _print_refund(result: Ticket, *, as_json: bool) -> None:
     minor, currency = result.amount_minor, result.currency
     if as_json:
         print_json(refund_json(result))
@@ -143,7 +134,7 @@ def credit_note(
     Example: settlement credit-note UK-000012 --amount 12.00 --ticket T-3 --reason "Outage"
     """
 
-    async def job(worker: Worker) -> bool:
+    async def job(worker: "Worker") -> bool:
         asked = (invoice, amount, ticket, sign(by, reason))
         thread_id = await paperwork.credit_note(worker.database, worker.workspace.settings, *asked)
         return await see_ticket_through(worker, thread_id, as_json=as_json)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from settlement.cli import month_report, shapes, workers
 from settlement.cli.common import (
     NEEDS_A_PERSON,
     AnyAccount,
@@ -18,13 +19,17 @@ from settlement.cli.common import (
     with_database,
 )
 from settlement.cli.output import count, print_json, say
+from settlement.config import Workspace
+from settlement.decisions import restore
+from settlement.decisions.resolve import resolve as record
 from settlement.errors import SettlementError
+from settlement.gate import Target, check_repeat
+from settlement.ledger.sql import Database
+from settlement.reports import needs
+from settlement.reports.needs import Need
 
 if TYPE_CHECKING:
     from settlement.agent.worker import Worker
-    from settlement.config import Workspace
-    from settlement.ledger.sql import Database
-    from settlement.reports.needs import Need
 
 
 def reconcile(
@@ -41,8 +46,6 @@ def reconcile(
     Example: settlement reconcile
     """
     from settlement.agent.reconcile import settle_all
-    from settlement.cli import month_report, shapes, workers
-    from settlement.reports import needs
 
     async def job(worker: "Worker") -> bool:
         settled = await settle_all(worker)
@@ -101,12 +104,6 @@ def resolve(
 
     Example: settlement resolve --all --resend --by finance-lead --reason "Not in the relay's log"
     """
-    from settlement.cli import month_report
-    from settlement.decisions import restore
-    from settlement.decisions.resolve import resolve as record
-    from settlement.gate import Target, check_repeat
-    from settlement.reports import needs
-
     flags: dict[str, bool] = {
         "resend": resend,
         "dismiss": dismiss,
@@ -131,7 +128,7 @@ def resolve(
         invoice=invoice,
     )
 
-    async def job(workspace: "Workspace", database: "Database") -> None:
+    async def job(workspace: Workspace, database: Database) -> None:
         if restored:
             await restore.finish(database, workspace, sign(by, reason), last_number or ())
             say("Recorded. Billing goes on with the next run, or a worker.")
@@ -178,7 +175,7 @@ def resolve(
     with_database(config, job)
 
 
-def _applying(found: list["Need"], action: str, *, every: bool) -> list["Need"]:
+def _applying(found: list[Need], action: str, *, every: bool) -> list[Need]:
     instead = found[-1].commands[0] if found else "settlement check"
     found = [need for need in found if action in need.actions]
     if not found:

@@ -1,18 +1,28 @@
 """`run` and `worker`."""
 
+import asyncio
+import logging
 import signal
 import sys
+from contextlib import suppress
 from logging import getLogger
 from typing import TYPE_CHECKING, Annotated
 
+import psycopg
 import typer
 
+from settlement.billing import deadlines
+from settlement.billing.periods import Period
+from settlement.bills.open import Opened
+from settlement.cli import month_report
 from settlement.cli.common import NEEDS_A_PERSON, ConfigOption, JsonOption, Month, YesOption
+from settlement.cli.output import console, count, progress
+from settlement.cli.workers import help_out, helped, outage, with_worker
+from settlement.corrections.usage import mention_unbilled
+from settlement.reports import status
 
 if TYPE_CHECKING:
     from settlement.agent.worker import Worker
-    from settlement.bills.open import Opened
-
 log = getLogger(__name__)
 
 
@@ -33,10 +43,6 @@ def run(
     Example: settlement run 2026-10
     """
     _leave_quietly_if_signalled()
-    from settlement.billing.periods import Period
-    from settlement.cli import month_report
-    from settlement.cli.workers import helped, outage, with_worker
-    from settlement.corrections.usage import mention_unbilled
 
     async def bill(worker: "Worker") -> bool:
         _mention(await worker.open_month(Period.parse(month)), month)
@@ -63,11 +69,7 @@ def _leave_quietly_if_signalled() -> None:
         signal.signal(number, lambda *_: sys.exit(0))
 
 
-def _mention(opened: "Opened", month: str) -> None:
-    from settlement.billing import deadlines
-    from settlement.billing.periods import Period
-    from settlement.cli.output import count
-
+def _mention(opened: Opened, month: str) -> None:
     if opened.is_late:
         log.warning("%s", deadlines.late_invoices(Period.parse(month)))
     if opened.still_open:
@@ -86,14 +88,6 @@ def _mention(opened: "Opened", month: str) -> None:
 
 
 async def _work_with_progress(worker: "Worker", month: str) -> None:
-    import asyncio
-    from contextlib import suppress
-
-    import psycopg
-
-    from settlement.cli.output import console, progress
-    from settlement.reports import status
-
     work = asyncio.create_task(worker.work())
     with progress(f"Billing {month}", None) as update:
         while console(stderr=True).is_terminal and not work.done():
@@ -117,9 +111,6 @@ def worker(
     Example: settlement worker
     """
     _leave_quietly_if_signalled()
-    import logging
-
-    from settlement.cli.workers import help_out, with_worker
 
     async def serve(worker: "Worker") -> None:
         log = logging.getLogger("settlement")

@@ -3,20 +3,18 @@
 import json
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from settlement.billing.money import plain
 from settlement.reports.needs import Need
+from settlement.reports.preview import Preview
 from settlement.reports.status import Standing, Totals
-
-if TYPE_CHECKING:
-    from settlement.reports.preview import Preview
 
 Json = dict[str, object]
 _AMOUNTS = ("subtotal", "discount", "tax", "total")
 
 
-def previewed(preview: "Preview") -> Json:
+def previewed(preview: Preview) -> Json:
     draft, last_minor = preview.draft, preview.last_month_minor
     return {
         "account": preview.account,

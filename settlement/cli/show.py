@@ -1,17 +1,18 @@
 """`show`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from settlement.billing.periods import Period
+from settlement.cli import bill_report
 from settlement.cli.common import Account, ConfigOption, Month, with_database
 from settlement.cli.output import say
+from settlement.config import Workspace
 from settlement.errors import SettlementError
-
-if TYPE_CHECKING:
-    from settlement.config import Workspace
-    from settlement.ledger.sql import Database
+from settlement.ledger.sql import Database
+from settlement.reports import timeline
+from settlement.reports.preview import preview
 
 
 def show(
@@ -28,11 +29,8 @@ def show(
 
     Example: settlement show acme 2026-10
     """
-    from settlement.cli import bill_report
-    from settlement.reports import timeline
-    from settlement.reports.preview import preview
 
-    async def job(workspace: "Workspace", database: "Database") -> None:
+    async def job(workspace: Workspace, database: Database) -> None:
         try:
             async with database.snapshot() as sql:
                 bill_report.print_story(await timeline.tell(sql, account, month), in_detail=detail)

@@ -12,6 +12,8 @@ from settlement.cli.common import (
     Month,
     with_database,
 )
+from settlement.cli.month_report import report
+from settlement.reports.status import STATES
 
 
 def status(
@@ -28,9 +30,6 @@ def status(
 
     Example: settlement status 2026-10 --state unpaid
     """
-    from settlement.cli.month_report import report
-    from settlement.reports.status import STATES
-
     if state not in (None, *STATES):
         raise typer.BadParameter(f"use one of {', '.join(STATES)}", param_hint="--state")
     brief = not (every or state)

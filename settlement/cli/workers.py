@@ -9,17 +9,17 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from logging import getLogger
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import typer
 
-from settlement.agent import start
-from settlement.agent.start import start_worker
-from settlement.agent.worker import Worker
 from settlement.cli.common import is_interactive, load_workspace
 from settlement.cli.output import count
 from settlement.errors import SettlementError
 from settlement.reports import status
+
+if TYPE_CHECKING:
+    from settlement.agent.worker import Worker
 
 log = getLogger(__name__)
 
@@ -27,10 +27,12 @@ Result = TypeVar("Result")
 
 
 def with_worker(
-    config: Path | None, job: Callable[[Worker], Awaitable[Result]], *, doing: str, yes: bool
+    config: Path | None, job: Callable[["Worker"], Awaitable[Result]], *, doing: str, yes: bool
 ) -> Result:
+    from settlement.agent import start  # LangGraph takes seconds to load, and --help needn't wait.
+
     async def run() -> Result:
-        async with start_worker(load_workspace(config)) as worker:
+        async with start.start_worker(load_workspace(config)) as worker:
             if worker.is_live and not yes:
                 _confirm_live(doing)
             _drain_on_signals(worker)
@@ -40,7 +42,7 @@ def with_worker(
 
 
 @asynccontextmanager
-async def helped(worker: Worker, number: int) -> AsyncIterator[None]:
+async def helped(worker: "Worker", number: int) -> AsyncIterator[None]:
     """Have more processes work beside this one, and drain with it."""
     command = [sys.executable, "-m", "settlement", "worker", "--helper", "--yes"]
     helpers = [
@@ -60,7 +62,7 @@ async def helped(worker: Worker, number: int) -> AsyncIterator[None]:
             await asyncio.to_thread(helper.wait)
 
 
-def _drain_on_signals(worker: Worker, *helpers: subprocess.Popen[bytes]) -> None:
+def _drain_on_signals(worker: "Worker", *helpers: subprocess.Popen[bytes]) -> None:
     def on_signal(number: int) -> None:
         if worker.draining:
             for helper in helpers:
@@ -94,7 +96,7 @@ def _confirm_live(doing: str) -> None:
     typer.confirm(f"The Stripe key is live. Really {doing}?", abort=True, err=True)
 
 
-async def help_out(worker: Worker) -> None:
+async def help_out(worker: "Worker") -> None:
     """Work for the `run` that started this process, which alone decides when to stop."""
     loop = asyncio.get_running_loop()
 
@@ -108,7 +110,7 @@ async def help_out(worker: Worker) -> None:
     await worker.work()
 
 
-async def outage(worker: Worker, *only: str) -> SettlementError | None:
+async def outage(worker: "Worker", *only: str) -> SettlementError | None:
     """The error to end with, if work was given up on for now."""
     async with worker.database.session() as sql:
         found = await status.outages(sql, list(only) or None)

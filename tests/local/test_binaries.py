@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from settlement.database.local import backup, download, local_postgres, restore
+from settlement.database.local import download, local_postgres
 from settlement.errors import SettlementError
+from settlement.extras.backups.dumps import backup, restore
 from tests.local.helpers import charges, query
 
 

@@ -12,9 +12,10 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from settlement.database.local import backup, discard, has_database, local_postgres, restore
+from settlement.database.local import discard, has_database, local_postgres
 from settlement.database.local.accounts import Account
 from settlement.errors import SettlementError
+from settlement.extras.backups.dumps import backup, restore
 from tests.local.helpers import charges, copy_workspace, is_up, query
 
 root_only = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")

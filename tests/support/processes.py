@@ -13,8 +13,8 @@ _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(
     [
         "tests.support.processes",
-        "settlement.cli.workers",
-        "settlement.cli.approvals_report",
+        "settlement.agent.start",
+        *(f"settlement.cli.{name}" for name in ("approve", "cancel", "refund", "resolve", "run")),
         "settlement.documents.pdf",
         "settlement.importing.files",
         "langchain_openai",

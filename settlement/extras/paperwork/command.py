@@ -1,16 +1,18 @@
 """`reissue` and `resend`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from settlement.agent.worker import Worker
 from settlement.bills import bills
 from settlement.cli import workers
 from settlement.cli.common import AnyByOption, ConfigOption, Invoice, ReasonOption, YesOption, sign
 from settlement.cli.output import say
 from settlement.errors import SettlementError
 from settlement.extras.paperwork import decisions
+
+if TYPE_CHECKING:
+    from settlement.agent.worker import Worker
 
 
 def reissue(
@@ -28,7 +30,7 @@ def reissue(
     Example: settlement reissue UK-000012 --reason "Company name corrected"
     """
 
-    async def job(worker: Worker) -> None:
+    async def job(worker: "Worker") -> None:
         settings, signature = worker.workspace.settings, sign(by, reason)
         bill_id = await decisions.reissue(worker.database, settings, invoice, signature)
         async with worker.database.session() as sql:
@@ -54,7 +56,7 @@ def resend(
     Example: settlement resend UK-000012 --to payables@example.com
     """
 
-    async def job(worker: Worker) -> None:
+    async def job(worker: "Worker") -> None:
         thread_id = await decisions.resend(worker.database, number, to, sign(by, reason))
         await worker.work(thread_id)
         if error := await workers.outage(worker, thread_id):

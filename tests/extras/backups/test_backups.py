@@ -3,8 +3,9 @@ import signal
 
 import pytest
 
-from settlement.database.local import backup, discard, has_database, local_postgres, restore
+from settlement.database.local import discard, has_database, local_postgres
 from settlement.errors import SettlementError
+from settlement.extras.backups.dumps import backup, restore
 from tests.local.helpers import charges, copy_workspace, query
 
 APPEND_ONLY = """

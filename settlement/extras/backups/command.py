@@ -7,7 +7,9 @@ import typer
 
 from settlement.cli.common import ConfigOption, YesOption, is_interactive, load_workspace
 from settlement.cli.output import say, warn
+from settlement.database import mark
 from settlement.errors import SettlementError
+from settlement.extras.backups import dumps
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The backup.", show_default=False)]
 
@@ -19,9 +21,7 @@ def backup(file: File, config: ConfigOption = None) -> None:
 
     Example: settlement backup books-2026-11-01.dump
     """
-    from settlement.database import local
-
-    local.backup(_local_folder(config, "pg_dump"), file)
+    dumps.backup(_local_folder(config, "pg_dump"), file)
     say(f"Backed up to {file} ({file.stat().st_size / 1e6:,.1f} MB).")
 
 
@@ -32,8 +32,6 @@ def restore(file: File, yes: YesOption = False, config: ConfigOption = None) -> 
 
     Example: settlement restore books-2026-11-01.dump
     """
-    from settlement.database import local, mark
-
     folder = _local_folder(config, "pg_restore")
     if not yes and not is_interactive():
         raise SettlementError(
@@ -42,7 +40,7 @@ def restore(file: File, yes: YesOption = False, config: ConfigOption = None) -> 
     if not yes:
         warn("The ledger will forget every charge, refund and invoice made since the backup.")
         typer.confirm("Replace the database?", abort=True, err=True)
-    replaced = local.restore(folder, file)
+    replaced = dumps.restore(folder, file)
     mark.note_restore(folder)
     say(f"Restored {file}.")
     if replaced:

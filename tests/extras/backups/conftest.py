@@ -1,0 +1,1 @@
+from tests.local.conftest import clients, pristine, workspace  # noqa: F401
