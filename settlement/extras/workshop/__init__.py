@@ -1,8 +1,11 @@
-"""`settlement demo`: a sample month that is killed and resumed, and the lessons of the workshop."""
+"""The workshop: `demo`, with its sample month and live lessons, and `lab`."""
 
 from settlement.plugins import Command, hookimpl
 
 
 @hookimpl
 def commands() -> list[Command]:
-    return [Command("demo", f"{__name__}.command:demo", "Start here")]
+    return [
+        Command("demo", f"{__name__}.command:demo", "Start here"),
+        Command("lab", f"{__name__}.lab.command:lab", "For engineers"),
+    ]

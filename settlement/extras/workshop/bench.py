@@ -52,7 +52,8 @@ class Bench:
 
     # What happens to both
 
-    def bill(self, *, key: str | None = f"cafe/{practice.MONTH}") -> tuple[Fork, Fork]:
+    def bill(self) -> tuple[Fork, Fork]:
+        key = f"cafe/{practice.MONTH}"
         bill = Bill(key=key, customer=_CUSTOMERS[0], email=_EMAILS[0], amount_minor=OWED_MINOR)
         return Fork(self.rival.run, bill), self.desk.run()
 
@@ -87,17 +88,6 @@ class Bench:
         mails = [mail for mail in self.sandbox.records().mails if mail.kind in (None, "receipt")]
         got = [sum(mail.recipient == email for mail in mails) for email in _EMAILS]
         return Fact("Receipts mailed", (got[0], got[1]), (theirs, ours))
-
-    # What each has on record
-
-    def memory(self, node: str, effect: str) -> Fact:
-        """Narrated: its checkpoint is still before that node, and our ledger doubts the effect."""
-        theirs = " ".join(f"next node: {name}" for name in self.rival.checkpoint().next)
-        doubted = self.desk.query("SELECT kind FROM effects WHERE status = 'unknown'")
-        ours = " ".join(f"{row.kind}: outcome unknown" for row in doubted)
-        return Fact(
-            "Its own record", (theirs, ours), (f"next node: {node}", f"{effect}: outcome unknown")
-        )
 
     def compare(self, *facts: Fact) -> None:
         """Show what was measured, and stop the lesson unless that is what it teaches."""

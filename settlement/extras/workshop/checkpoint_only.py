@@ -8,7 +8,6 @@ outside that a checkpoint cannot roll back.
 from dataclasses import dataclass
 from email.message import EmailMessage
 from typing import Any, NotRequired, TypedDict
-from uuid import uuid4
 
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
@@ -25,7 +24,7 @@ class Clients:
 
 
 class Bill(TypedDict):
-    key: str | None
+    key: str
     customer: str
     email: str
     amount_minor: int
@@ -50,8 +49,7 @@ def billing() -> Graph:
 
 
 async def charge(state: Bill, runtime: Runtime[Clients]) -> dict[str, str]:
-    stripe = runtime.context.stripe
-    key = state["key"] or str(uuid4())  # Given none, Stripe's SDK makes one up too.
+    stripe, key = runtime.context.stripe, state["key"]
     payment = await stripe.create(
         f"{key}/create",
         customer=state["customer"],

@@ -10,7 +10,7 @@ import typer
 from settlement.cli.common import is_interactive
 from settlement.cli.output import console, say, table
 from settlement.errors import SettlementError
-from settlement.extras.workshop.lessons import TITLES, teach
+from settlement.extras.workshop.lessons import IN_THE_LAB, LIVE, TITLES, teach
 
 _AUDIENCE_SECONDS = 3
 
@@ -23,7 +23,7 @@ def demo(
         ),
     ] = None,
     list_them: Annotated[bool, typer.Option("--list", help="List the lessons.")] = False,
-    every: Annotated[bool, typer.Option("--all", help="Run every lesson.")] = False,
+    every: Annotated[bool, typer.Option("--all", help="Run every live lesson.")] = False,
     step: Annotated[bool, typer.Option("--step", help="Wait for a key before each step.")] = False,
     by_hand: Annotated[
         bool, typer.Option("--by-hand", help="Wait for you to type each `kill -9` elsewhere.")
@@ -40,16 +40,20 @@ def demo(
     It runs in a throwaway folder against a local sandbox, and uses none of your keys or data. A
     lesson puts a checkpoint-only LangGraph agent beside Settlement, under the same fault.
 
-    Example: settlement demo double-charge --step
+    Example: settlement demo approval --step
     """
     if sum([lesson is not None, list_them, every, dashboard, files is not None]) > 1:
         raise typer.BadParameter("Give only one of LESSON, --list, --all, --dashboard and --files.")
     if list_them:
-        table(("", "Lesson", ""), ((n, *each) for n, each in enumerate(TITLES.items(), 1)))
-        return say("\nRun one with: settlement demo double-charge --step")
+        steps = {name: f"lab step {number}" for name, number in IN_THE_LAB.items()}
+        rows = enumerate(TITLES.items(), 1)
+        table(("", "Lesson", "", ""), ((n, *row, steps.get(row[0], "")) for n, row in rows))
+        return say("\nRun one with: settlement demo approval --step")
     if files is not None:
         return _hand_out(files)
-    names = list(TITLES) if every else [] if lesson is None else [_named(lesson)]
+    names = LIVE if every else [] if lesson is None else [_named(lesson)]
+    if lesson and names[0] in IN_THE_LAB:
+        return _point_to_the_lab(names[0])
     if step and not is_interactive():
         raise SettlementError("--step waits for keys, and there is no terminal. Leave it out.")
 
@@ -71,6 +75,13 @@ def _named(lesson: str) -> str:
         if lesson.lower() in (name, str(number)):
             return name
     raise typer.BadParameter(f"There is no lesson {lesson!r}. Choose from {', '.join(TITLES)}.")
+
+
+def _point_to_the_lab(lesson: str) -> None:
+    step = IN_THE_LAB[lesson]
+    say(f"{TITLES[lesson]} is step {step} of the lab. To see it and mend it:")
+    say("  settlement lab my-lab", "cyan")
+    say(f"  settlement lab my-lab {step}", "cyan")
 
 
 def _wait_for_a_key() -> None:

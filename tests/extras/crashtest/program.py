@@ -131,6 +131,14 @@ def busy():
     call("POST", "/sms/messages", {"to": "ann"})
 
 
+def alerts():
+    if marked("began"):
+        call("POST", "/tell_somebody_about_it")
+        sys.exit(3)
+    mark("began")
+    call("POST", "/create_a_subscription")
+
+
 def only_reads():
     charged()
 

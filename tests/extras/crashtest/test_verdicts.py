@@ -108,6 +108,12 @@ def test_reads_and_model_calls_are_not_effects_and_the_user_has_the_last_word(ru
     assert report.effects == ["GET /send", "POST /sms/messages"]
 
 
+def test_what_only_a_resume_sends_is_noted_and_is_no_repeat(run):
+    report = run("alerts", trials=[HELD])
+    assert verdicts(report) == ["reported"]
+    assert "Only a resume sent POST /tell_somebody_about_it" in report.text()
+
+
 def test_keys_can_be_in_another_header(run):
     assert verdicts(run("other_header", trials=[HELD])) == ["repeated"]
     assert verdicts(run("other_header", trials=[HELD], key_header="x-request-id")) == ["once"]

@@ -10,11 +10,8 @@ from settlement.extras.workshop import lessons
 from settlement.extras.workshop.bench import Bench
 
 OUTCOMES = {
-    "double-charge": "Stripe's payments GBP 120.00 GBP 60.00",
-    "expired-key": "Stripe's payments GBP 120.00 GBP 60.00",
     "recursion-limit": "After resume 3 38 8",
     "approval": "Stripe's refunds GBP 50.00 GBP 25.00",
-    "zombie": "Receipts mailed 2 1",
     "unwind": "Receipts mailed 1 0",
     "drain": "claimed, drained, claimed, finished",
     "support-agent": "Model calls 4 2",
@@ -35,7 +32,7 @@ def teach(name, scene, screen):
     "name",
     [
         pytest.param(name, marks=[pytest.mark.slow] * (name == "support-agent"))
-        for name in lessons.TITLES
+        for name in lessons.LIVE
     ],
 )
 def test_a_lesson_goes_as_narrated(name, scene, screen):
@@ -46,8 +43,7 @@ def test_a_lesson_goes_as_narrated(name, scene, screen):
 
 
 def test_a_lesson_fails_when_the_records_say_otherwise(scene, screen, monkeypatch):
-    bill = Bench.bill
-    monkeypatch.setattr(Bench, "bill", lambda bench, key: bill(bench, key="a stable key"))
-    with pytest.raises(SettlementError, match=r"did not go as narrated\. Stripe's payments"):
-        teach("double-charge", scene, screen)
-    assert "A checkpoint is written" not in screen.console.file.getvalue()
+    monkeypatch.setattr(Bench, "pass_the_weekend", lambda bench: None)
+    with pytest.raises(SettlementError, match=r"did not go as narrated\. Stripe's refunds"):
+        teach("approval", scene, screen)
+    assert "Read: " not in screen.console.file.getvalue()

@@ -71,8 +71,8 @@ def main() -> int:
 def show(command: Sequence[str], *, as_json: bool = False, **options: Any) -> int:
     """Run `crash_test` with those options, print how it went, and return the exit code."""
     try:
-        with _at_a_terminal():
-            report = crash_test(command, progress=_show_progress, **options)
+        with at_a_terminal():
+            report = crash_test(command, progress=show_progress, **options)
     except KeyboardInterrupt:
         return 130
     except NoVerdict as error:
@@ -80,9 +80,12 @@ def show(command: Sequence[str], *, as_json: bool = False, **options: Any) -> in
         if as_json:
             print(json.dumps({"effects": [], "trials": [], "error": str(error)}, indent=2))
         return 1
-    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    print(json.dumps(report.as_json(), indent=2) if as_json else report.text(colour=colour))
+    print(json.dumps(report.as_json(), indent=2) if as_json else report.text(colour=in_colour()))
     return 0 if report.passed else 1
+
+
+def in_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
 
 def seconds(text: str) -> float:
@@ -92,7 +95,7 @@ def seconds(text: str) -> float:
 
 
 @contextmanager
-def _at_a_terminal() -> Iterator[None]:
+def at_a_terminal() -> Iterator[None]:
     """Tidy up after SIGTERM or a closed window as after Ctrl-C, and wipe the progress line."""
     before = {
         ending: signal.signal(ending, lambda number, frame: sys.exit(128 + number))
@@ -103,10 +106,10 @@ def _at_a_terminal() -> Iterator[None]:
     finally:
         for ending, handler in before.items():
             signal.signal(ending, handler)
-        _show_progress("")
+        show_progress("")
 
 
-def _show_progress(line: str) -> None:
+def show_progress(line: str) -> None:
     """Write over the last line on a terminal, and below it in a log."""
     if sys.stderr.isatty():
         print(f"\r\x1b[K{line[:WIDTH]}", end="", file=sys.stderr, flush=True)

@@ -17,7 +17,8 @@ _MODEL_PATH = re.compile(
 _LIKELY_MODEL_PATH = re.compile(
     r"/(completions|responses|embeddings|embed|messages|count_tokens|chat|generate)$"
 )
-_LIKELY_ID = re.compile(r".*\d.*|.*\{id\}.*|.{16,}")
+# A random token with no digit has more capitals than a name does.
+_LIKELY_ID = re.compile(r"\d|\{id\}|(?:[A-Z][^A-Z]*){5}")
 
 Fields = frozenset[tuple[str, str]]
 
@@ -73,7 +74,7 @@ class Call:
     @property
     def route(self) -> tuple[str, str]:
         """The service, and the method and path without whatever looks like an id."""
-        path = "/".join("*" if _LIKELY_ID.fullmatch(each) else each for each in self.segments)
+        path = "/".join("*" if _LIKELY_ID.search(each) else each for each in self.segments)
         return self.service, f"{self.method} {path}"
 
     @property

@@ -3,6 +3,7 @@
 import signal
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from secrets import token_hex
@@ -76,11 +77,17 @@ class Trial:
             proxy = listening(service, self._wire.carry, plan.key_header, plan.timeout)
             self._environment[service.variable] = enter(proxy)
         self._cleanup.callback(self._wire.released.set)
+        self._running = enter(ExitStack())
+        self._starter = enter(ThreadPoolExecutor(1))
 
     def _start(self, command: Sequence[str]) -> Process:
-        process = Process(command, self._environment)
-        self._cleanup.callback(process.kill)
-        return process
+        def start() -> Process:
+            process = Process(command, self._environment)
+            self._running.callback(process.kill)
+            return process
+
+        # In a thread, so that Ctrl-C can't come between starting it and noting it down.
+        return self._starter.submit(start).result()
 
     def _run_into(self, strike: Strike, effects: Sequence[Effect]) -> Process:
         """Start the job, and return its process once that has been killed or frozen."""

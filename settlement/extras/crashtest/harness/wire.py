@@ -6,7 +6,7 @@ Each request is carried in a thread of its own.
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from threading import Event, Lock
+from threading import Event, RLock
 
 from settlement.extras.crashtest.harness.effects import Call, Effect, recognise
 from settlement.extras.crashtest.harness.errors import NoVerdict
@@ -53,7 +53,7 @@ class Wire:
         self.failure: NoVerdict | None = None
 
         self._plan, self._redactor, self._trial_id = plan, redactor, trial_id
-        self._lock = Lock()
+        self._lock = RLock()
         self._twins_seen = 0
         self._idempotent: set[tuple[str, str, str, bytes]] = set()
 
@@ -102,10 +102,13 @@ class Wire:
             return
         if aimed and fault == "frozen" and self._spring(trap):
             self.released.wait()
-        with suppress(OSError):
-            answer(reply)
         if aimed and fault == "after_reply":
-            self._spring(trap)
+            with self._lock:  # No later request gets in before the kill.
+                with suppress(OSError):
+                    answer(reply)
+                self._spring(trap)
+        else:
+            answer(reply)
 
     def _spring(self, trap: Trap) -> bool:
         """Spring the trap, unless the trial has had its fault."""

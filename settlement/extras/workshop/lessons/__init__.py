@@ -1,4 +1,4 @@
-"""The lessons, in teaching order. Each is a module with a `teach(stage, screen)`."""
+"""The lessons, in teaching order. Each live one is a module with a `teach(stage, screen)`."""
 
 from collections.abc import Sequence
 from importlib import import_module
@@ -17,6 +17,9 @@ TITLES = {
     "drain": "Drain against kill",
     "support-agent": "A support agent with tools",
 }
+IN_THE_LAB = {"double-charge": 1, "expired-key": 2, "zombie": 4}
+"""The lessons that students do themselves, each with its step."""
+LIVE = [name for name in TITLES if name not in IN_THE_LAB]
 
 
 def teach(screen: "Screen", names: Sequence[str]) -> None:

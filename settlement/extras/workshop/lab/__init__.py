@@ -1,0 +1,1 @@
+"""The lab: students mend a small agent of their own, and the crash test grades each step."""
