@@ -47,6 +47,8 @@ class NoAnswer(ProviderError):
 AMOUNT_TOO_SMALL = "amount_too_small"
 """The `Refused.code` for a payment under the provider's minimum."""
 
+UNUSABLE_METHOD = "payment_method_unsupported_type"
+"""The code of a `Refused` from `default_method`: none that is saved can be charged unattended."""
 SEVERAL_METHODS = "several_methods"
 """The `Refused.code` for a customer who has saved several payment methods, and chosen none."""
 

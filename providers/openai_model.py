@@ -48,7 +48,7 @@ class OpenAIModel:
         self._timeout_seconds = timeout_seconds
         self._max_tokens = max_tokens
         self._temperature = temperature
-        self._chat: ChatOpenAI | None = None
+        self._clients: dict[bool, ChatOpenAI] = {}
         self._loading = asyncio.Lock()
 
     async def check(self) -> None:
@@ -68,15 +68,16 @@ class OpenAIModel:
                 status, {"code": _NO_QUOTA} if _NO_QUOTA.encode() in body else {}
             )
 
-    async def chat(self) -> "ChatOpenAI":
+    async def chat(self, *, for_tools: bool = True) -> "ChatOpenAI":
         """The client itself, for an agent with tools. Pass its errors to `explain`."""
         async with self._loading:
-            if self._chat is None:
-                self._chat = await asyncio.to_thread(self._load, self._key())
-        return self._chat
+            if for_tools not in self._clients:
+                load = asyncio.to_thread(self._load, self._key(), for_tools)
+                self._clients[for_tools] = await load
+        return self._clients[for_tools]
 
     async def answer(self, instructions: str, text: str, schema: Mapping[str, object]) -> object:
-        chat = await self.chat()
+        chat = await self.chat(for_tools=False)
         wanted = {"name": "answer", "strict": True, "schema": dict(schema)}
         try:
             async with asyncio.timeout(self._timeout_seconds):
@@ -86,7 +87,7 @@ class OpenAIModel:
                 )
         except Exception as error:
             # A reply that is not a completion fails deep in the client, with any kind of error.
-            raise self.explain(error) from None
+            raise self.explain(error, "json_schema") from None
         return self._value(message)
 
     async def names(self) -> list[str]:
@@ -97,9 +98,8 @@ class OpenAIModel:
         return []
 
     async def close(self) -> None:
-        chat, self._chat = self._chat, None
-        if chat:
-            await chat.root_async_client.close()
+        while self._clients:
+            await self._clients.popitem()[1].root_async_client.close()
 
     @asynccontextmanager
     async def _ask_for_models(self) -> AsyncIterator[aiohttp.ClientResponse]:
@@ -125,11 +125,14 @@ class OpenAIModel:
             )
         return self._api_key or "not-needed"
 
-    def _load(self, api_key: str) -> "ChatOpenAI":
+    def _load(self, api_key: str, for_tools: bool) -> "ChatOpenAI":
         import openai
         from langchain_openai import ChatOpenAI
         from pydantic import SecretStr
 
+        # OpenAI's newer models take tools only through the Responses API, which keeps each request
+        # unless told not to. The library knows which from gpt-6 on. Other servers have neither.
+        may_route = for_tools and (self.name.startswith("gpt-") or "codex" in self.name)
         return ChatOpenAI(
             model=self.name,
             api_key=SecretStr(api_key),
@@ -138,7 +141,8 @@ class OpenAIModel:
             max_retries=0,
             max_completion_tokens=self._max_tokens,
             temperature=self._temperature,
-            use_responses_api=False,
+            use_responses_api=(self.name.startswith("gpt-5.6") or None) if may_route else False,
+            store=False if may_route else None,
             disable_streaming=True,
             cache=False,
             http_async_client=openai.DefaultAsyncHttpxClient(
@@ -158,12 +162,12 @@ class OpenAIModel:
         except (ValueError, ArithmeticError, RecursionError):
             raise self._unusable("did not answer in JSON", "not_json") from None
 
-    def explain(self, error: Exception) -> ProviderError:
+    def explain(self, error: Exception, needed: str = "tools") -> ProviderError:
+        """`needed` is what the request relied on the model to support."""
         import openai
 
         if isinstance(error, openai.APIStatusError):
-            body = error.body if isinstance(error.body, dict) else {}
-            return self._explain_status(error.status_code, body)
+            return self._explain_status(error.status_code, _error_in(error.body), needed)
         if isinstance(error, openai.LengthFinishReasonError):
             return self._unusable(
                 f"was cut off at {self._max_tokens:,} tokens, which include any reasoning. "
@@ -182,7 +186,9 @@ class OpenAIModel:
             )
         return self._unusable("sent something that is not a chat completion", "not_json")
 
-    def _explain_status(self, status: int, body: Mapping[str, object]) -> ProviderError:
+    def _explain_status(
+        self, status: int, body: Mapping[str, object], needed: str = ""
+    ) -> ProviderError:
         answered = f"The model server at {self._address.url} answered HTTP {status}"
         if status == 401:  # Its message would repeat part of the key.
             return Misconfigured(f"{answered}: it did not accept the key. Check OPENAI_API_KEY.")
@@ -211,7 +217,7 @@ class OpenAIModel:
             return NoAnswer(f"{answered} Run again.")
         if status < 400 or status in (404, 405):
             return Misconfigured(f"{answered} Check SETTLEMENT_MODEL and OPENAI_BASE_URL.")
-        return Refused(f"{answered} Check that the model supports json_schema.", str(status))
+        return Refused(f"{answered} Check that the model supports {needed}.", str(status))
 
     def _unreachable(self) -> Unavailable:
         return Unavailable(
@@ -222,6 +228,16 @@ class OpenAIModel:
 
     def _unusable(self, what: str, code: str) -> Refused:
         return Refused(f"The model {quoted(self.name)} {what}.", code)
+
+
+def _error_in(body: object) -> Mapping[str, object]:
+    """Servers wrap their error differently: Gemini in a list, and some in nothing."""
+    match body:
+        case [inner] | {"error": inner}:
+            return _error_in(inner)
+        case dict():
+            return body
+    return {"message": body} if isinstance(body, str) and "<" not in body else {}
 
 
 def _never_connected(error: BaseException | None) -> bool:

@@ -22,21 +22,51 @@ Text = Annotated[str, AfterValidator(printable)]
 
 REUSABLE_TYPES: dict[str, tuple[str, ...] | None] = {
     **dict.fromkeys(("card", "link", "amazon_pay", "klarna", "paypal", "revolut_pay")),
+    **dict.fromkeys(("blik", "kakao_pay", "kr_card", "naver_pay", "pix")),
     "acss_debit": ("CAD", "USD"),
     "au_becs_debit": ("AUD",),
     "bacs_debit": ("GBP",),
     "cashapp": ("USD",),
     "nz_bank_account": ("NZD",),
+    "payto": ("AUD",),
     "sepa_debit": ("EUR",),
+    "twint": ("CHF",),
+    "upi": ("INR",),
     "us_bank_account": ("USD",),
 }
 """What can be saved and charged with nobody present, and the currencies that each is tied to."""
 
-# Stripe gives these as a code, a decline code or an advice code. The card networks fine retries.
+# The error codes that another day's try can mend. Any other is final, a new one too.
+_PASSING_CODES = frozenset(
+    {
+        None,
+        "balance_insufficient",
+        "card_decline_rate_limit_exceeded",
+        "card_declined",
+        "charge_exceeds_source_limit",
+        "insufficient_funds",
+        "lock_timeout",
+        "payment_intent_payment_attempt_expired",
+        "payment_intent_payment_attempt_failed",
+        "payment_intent_rate_limit_exceeded",
+        "payment_method_customer_decline",
+        "payment_method_not_available",
+        "payment_method_provider_decline",
+        "payment_method_provider_timeout",
+        "processing_error",
+        "rate_limit",
+        "refer_to_customer",
+        "three_d_secure_authentication_upstream_error",
+    }
+)
+# The decline and advice codes that make even those final. The card networks fine retries.
 _HARD_DECLINES = frozenset(
     {
         "account_closed",
+        "authentication_failure",
         "authentication_required",
+        "bank_account_restricted",
+        "bank_account_unusable",
         "bank_ownership_changed",
         "card_not_supported",
         "confirm_card_data",
@@ -44,6 +74,7 @@ _HARD_DECLINES = frozenset(
         "debit_not_authorized",
         "do_not_try_again",
         "expired_card",
+        "expired_payment_method",
         "fraudulent",
         "highest_risk_level",
         "incorrect_number",
@@ -54,6 +85,7 @@ _HARD_DECLINES = frozenset(
         "merchant_blacklist",
         "no_account",
         "payment_intent_authentication_failure",
+        "payment_method_restricted",
         "pickup_card",
         "restricted_card",
         "revocation_of_all_authorizations",
@@ -118,7 +150,8 @@ class Failure(BaseModel):
         return self.customers_doing or Decline(
             code=self.decline_code or self.code or "declined",
             message=self.message or "The payment was declined.",
-            retryable=_HARD_DECLINES.isdisjoint((self.code, self.decline_code, self.advice_code)),
+            retryable=self.code in _PASSING_CODES
+            and _HARD_DECLINES.isdisjoint((self.decline_code, self.advice_code)),
         )
 
 
@@ -179,14 +212,28 @@ class StripeRefund(StripeObject):
         )
 
 
+class BalanceTransaction(BaseModel):
+    amount: StrictInt
+    currency: Text
+
+
 class StripeDispute(StripeObject):
     amount: StrictInt
+    currency: Text | None = None
     reason: Text
     status: Text
     payment_intent: Text | None = None
+    balance_transactions: list[BalanceTransaction] = []
 
     def dispute(self) -> Dispute:
-        return Dispute(self.id, self.payment_intent or "", self.amount, self.reason, self.status)
+        amount_minor, status = self.amount, self.status
+        if status == "prevented":  # Some are prevented by repaying the cardholder.
+            taken_minor = -sum(each.amount for each in self.balance_transactions)
+            status = "lost" if taken_minor > 0 else "won"
+            # They are in the currency that the account settles in, which may be another.
+            if taken_minor > 0 and self.balance_transactions[0].currency == self.currency:
+                amount_minor = taken_minor
+        return Dispute(self.id, self.payment_intent or "", amount_minor, self.reason, status)
 
 
 class InvoiceSettings(BaseModel):

@@ -8,6 +8,7 @@ from uuid import uuid4
 
 from providers.contracts import (
     SEVERAL_METHODS,
+    UNUSABLE_METHOD,
     Customer,
     Dispute,
     NoAnswer,
@@ -80,8 +81,15 @@ class StripePayments:
             return chosen
         # Checkout saves a method without making it the customer's default.
         path = f"{_CUSTOMERS}/{quote(customer, safe='')}/payment_methods"
-        saved = self._every("list_methods", path, Page[StripeMethod], None, {})
-        usable = [method.id async for method in saved if method.type in REUSABLE_TYPES]
+        saved = [m async for m in self._every("list_methods", path, Page[StripeMethod], None, {})]
+        usable = [method.id for method in saved if method.type in REUSABLE_TYPES]
+        if saved and not usable:
+            raise Refused(
+                f"The customer's saved payment method is a {quoted(saved[0].type)}, which "
+                "Settlement can't charge with nobody present. Have them save another, or import "
+                "the account with collection as invoice.",
+                UNUSABLE_METHOD,
+            )
         if len(usable) > 1:
             raise Refused(
                 "The customer has several payment methods at Stripe, and no default. Choose one "
@@ -139,13 +147,13 @@ class StripePayments:
                 payment = await self._as_it_stands(payment_id)
                 if payment.status not in ("open", "declined"):
                     return payment
-            elif refusal.failure.type == "card_error":
-                return await self._declined(payment_id, refusal)
             elif why := refusal.failure.customers_doing:
                 payment = await self._as_it_stands(payment_id)
                 if payment.status in ("open", "declined"):
                     return replace(payment, status="declined", decline=why)
                 return payment
+            elif refusal.failure.type == "card_error":
+                return await self._declined(payment_id, refusal)
             raise
 
     async def cancel(self, key: str, payment_id: str) -> Payment:

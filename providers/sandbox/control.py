@@ -123,8 +123,11 @@ class Control:
     def do_close_dispute(self, dispute_id: str, status: str) -> object:
         return vars(self._books.close_dispute(dispute_id, status))
 
-    def do_dispute(self, intent_id: str, reason: str, status: str) -> object:
-        return vars(self._books.dispute(self._books.intent(intent_id), reason, status))
+    def do_dispute(
+        self, intent_id: str, reason: str, status: str, amount_minor: int | None
+    ) -> object:
+        intent = self._books.intent(intent_id)
+        return vars(self._books.dispute(intent, reason, status, amount_minor))
 
     def do_set_default_method(self, customer: str, method: str | None) -> None:
         self._journal.put(replace(self._books.customer(customer), default_method=method))

@@ -220,9 +220,16 @@ class Sandbox:
         return Refund(**self._ask("fail_refund", refund_id=refund_id))
 
     def dispute(
-        self, intent_id: str, reason: str = "fraudulent", *, status: str = "needs_response"
+        self,
+        intent_id: str,
+        reason: str = "fraudulent",
+        *,
+        status: str = "needs_response",
+        amount_minor: int | None = None,
     ) -> Dispute:
-        return Dispute(**self._ask("dispute", intent_id=intent_id, reason=reason, status=status))
+        """Of all that hasn't been refunded, by default. A `prevented` one repays the cardholder."""
+        given = {"reason": reason, "status": status, "amount_minor": amount_minor}
+        return Dispute(**self._ask("dispute", intent_id=intent_id, **given))
 
     def close_dispute(self, dispute_id: str, result: str) -> Dispute:
         """Give it another of Stripe's statuses, such as `won` or `lost`."""

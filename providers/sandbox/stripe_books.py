@@ -149,7 +149,7 @@ class Books:
         if amount_minor is not None and amount_minor > left_minor:
             raise StripeError(
                 400,
-                "amount_too_large",
+                None,
                 f"Refund amount ({amount_minor}) is greater than unrefunded amount on charge "
                 f"({left_minor}).",
             )
@@ -177,14 +177,20 @@ class Books:
             raise _no_such("refund", refund_id, 404)
         return self._journal.put(replace(refund, status="failed", due=None))
 
-    def dispute(self, intent: Intent, reason: str, status: str = "needs_response") -> Dispute:
+    def dispute(
+        self,
+        intent: Intent,
+        reason: str,
+        status: str = "needs_response",
+        amount_minor: int | None = None,
+    ) -> Dispute:
         if intent.status != "succeeded":
             raise _wrong_state("dispute", f"it has a status of {intent.status}")
-        now, left_minor = self._journal.now(), self._unrefunded_minor(intent)
+        now, amount_minor = self._journal.now(), amount_minor or self._unrefunded_minor(intent)
         if method_named(intent.method or "").type in ONLY_CURRENCY:
             status = "lost"  # A direct debit is simply taken back.
         return self._journal.put(
-            Dispute(new_id("du"), now, intent.id, left_minor, intent.currency, reason, status)
+            Dispute(new_id("du"), now, intent.id, amount_minor, intent.currency, reason, status)
         )
 
     def close_dispute(self, dispute_id: str, status: str) -> Dispute:
@@ -285,6 +291,9 @@ def _check_method(intent: Intent, name: str, mandate: Mandate | None) -> None:
         )
     if mandate and mandate.method not in (None, name):
         raise invalid(None, "The mandate does not belong to this PaymentMethod.")
+    if mandate and not mandate.active and method.needs_mandate:
+        code = "india_recurring_payment_mandate_canceled"
+        raise StripeError(402, code, "The mandate has been cancelled.", type="card_error")
     if mandate and not mandate.active:
         raise StripeError(
             400, "payment_intent_mandate_invalid", "Only active mandates can be used."

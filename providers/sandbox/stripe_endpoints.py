@@ -145,13 +145,17 @@ class Endpoints:
     def _shown(self, intent: Intent) -> Json:
         latest = self._journal.table(Charge).get(intent.latest_charge or "")
         declined = intent.status == "requires_payment_method"
+        # An Indian card isn't charged until its holder has had a day's notice.
+        is_on_notice = (
+            intent.status == "processing" and method_named(intent.method or "").needs_mandate
+        )
         return {
             **_common("payment_intent", intent),
             "amount_received": intent.amount_minor if intent.status == "succeeded" else 0,
             "customer": intent.customer,
             "description": intent.description,
             "last_payment_error": _decline_json(latest) if latest and declined else None,
-            "latest_charge": intent.latest_charge,
+            "latest_charge": None if is_on_notice else intent.latest_charge,
             "metadata": intent.metadata,
             "payment_method": intent.method,
             "payment_method_types": intent.method_types,
@@ -221,8 +225,19 @@ def _refund_json(refund: Refund) -> Json:
 
 
 def _dispute_json(dispute: Dispute) -> Json:
+    signs = (
+        []
+        if dispute.status.startswith("warning_")
+        else [-1, 1]
+        if dispute.status == "won"
+        else [-1]
+    )
     return {
         **_common("dispute", dispute),
+        "balance_transactions": [
+            {"amount": sign * dispute.amount_minor, "currency": dispute.currency.lower()}
+            for sign in signs
+        ],
         "payment_intent": dispute.intent,
         "reason": dispute.reason,
     }

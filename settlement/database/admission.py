@@ -17,24 +17,25 @@ VERSION_TABLE = "settlement_version"
 STAMP = f"SELECT region, version_num FROM installation, {VERSION_TABLE}"
 
 _CLOUD_REGIONS = {
-    "london": ("eu-west-2", "uksouth"),
-    "mumbai": ("ap-south-1", "westindia"),
+    "london": ("eu-west-2", "uksouth", "europe-west2"),
+    "mumbai": ("ap-south-1", "westindia", "asia-south1"),
     "hyderabad": ("ap-south-2",),
     "pune": ("centralindia",),
     "ireland": ("eu-west-1", "northeurope"),
     "dublin": ("eu-west-1", "northeurope"),
-    "frankfurt": ("eu-central-1", "germanywestcentral"),
+    "frankfurt": ("eu-central-1", "germanywestcentral", "europe-west3"),
     "paris": ("eu-west-3", "francecentral"),
     "singapore": ("ap-southeast-1", "southeastasia"),
     "sydney": ("ap-southeast-2", "australiaeast"),
     "tokyo": ("ap-northeast-1", "japaneast"),
-    "virginia": ("us-east-1", "eastus", "eastus2"),
+    "virginia": ("us-east-1", "eastus", "eastus2", "us-east4"),
     "ohio": ("us-east-2",),
     "oregon": ("us-west-2",),
 }
 _HOST_REGION = re.compile(
     r"\.([a-z0-9-]+)\.(?:rds\.amazonaws\.com|(?:aws|azure)\.neon\.tech)\.?$"
     r"|^aws-\d+-([a-z0-9-]+)\.pooler\.supabase\.com\.?$"
+    r"|^([a-z0-9-]+)\.(?:aws|gcp|azure)\.api\.temporal\.io\.?$"
 )
 
 
@@ -97,7 +98,7 @@ def vetted(url: str, region: str, *, allow_plaintext: bool) -> str:
             "SETTLEMENT_DATABASE_URL has an @ in its password. Write that as %40."
         )
     for host in hosts:
-        _check_host_region(host, region)
+        check_host_region(host, region, "The database")
     if allow_plaintext or all(map(_is_local, hosts)):
         return url
     roots = parts.get("sslrootcert") or os.environ.get("PGSSLROOTCERT")
@@ -115,11 +116,11 @@ def _is_local(host: str) -> bool:
     return not host or host.startswith(("/", "@")) or is_loopback(host)
 
 
-def _check_host_region(host: str, region: str) -> None:
+def check_host_region(host: str, region: str, service: str) -> None:
     if match := _HOST_REGION.search(host.lower()):
-        shown = match[1] or match[2]
+        shown = match[1] or match[2] or match[3]
         if shown != region and shown not in _CLOUD_REGIONS.get(region, ()):
             raise SettlementError(
-                f"The database's host name puts it in {shown}, but the config's region is "
-                f"{region!r}. Use a database in that region, or name the region {shown!r}."
+                f"{service}'s host name puts it in {shown}, but the config's region is "
+                f"{region!r}. Use one in that region, or name the region {shown!r}."
             )

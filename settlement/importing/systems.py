@@ -21,6 +21,8 @@ def _address(prefix: str) -> str:
     return "+".join(f"{prefix}_{part}" for part in parts)
 
 
+_CLOUD_EVENT = {"account": "subject", "meter": "type", "source": "source", "properties": "data"}
+
 SYSTEMS = [
     System(  # Stripe's export of customers
         "accounts",
@@ -80,11 +82,8 @@ SYSTEMS = [
             "id": "transaction_id",
         },
     ),
-    System(  # CloudEvents
-        "usage",
-        "source type id time",
-        {"account": "subject", "meter": "type", "source": "source", "properties": "data"},
-    ),
+    System("usage", "source type id time", _CLOUD_EVENT),
+    System("usage", "source type id specversion", _CLOUD_EVENT),  # Its time is optional.
     System(  # HMRC's monthly exchange rates
         "rates",
         "currency_code currency_units_per_£1",

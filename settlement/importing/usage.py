@@ -110,6 +110,11 @@ class Events:
             quantity = row.number("quantity")
         if (unit := row.cell("unit")) and key(self._units.setdefault(meter, unit)) != key(unit):
             raise Invalid("unit", f"earlier rows give {meter} in {self._units[meter]}; convert it")
+        if row.has("source") and not row.cell("timestamp"):
+            reason = (
+                "the event has none, so its month is unknown; add it, or --default timestamp=DAY"
+            )
+            raise Invalid("time", reason)
         at = row.instant("timestamp", zone).astimezone(UTC)
         event_id = row.optional("id", 255)
         if event_id and row.has("source"):

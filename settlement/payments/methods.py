@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from providers.contracts import SEVERAL_METHODS, Refused
+from providers.contracts import SEVERAL_METHODS, UNUSABLE_METHOD, Refused
 from settlement.bills.bills import Bill, Collection
 from settlement.errors import Cause
 from settlement.job import Job
@@ -71,6 +71,6 @@ async def _default(job: Job, bill: Bill) -> str | None:
     try:
         return await job.payments(bill.seller).default_method(bill.stripe_customer)
     except Refused as refusal:
-        if refusal.code == SEVERAL_METHODS:
+        if refusal.code in (SEVERAL_METHODS, UNUSABLE_METHOD):
             raise Hold(Cause.INPUTS, str(refusal), seconds=job.poll_seconds) from None
         return None

@@ -162,3 +162,11 @@ async def test_lagos_events_by_customer_and_the_ones_that_are_no_quantity(desk):
     report = await desk.load("usage", json.dumps(events), skip_invalid=True)
     assert [row[2] for row in await desk.usage()] == ["2", "3"]
     assert "operation_type" in report.rejections[0].reason
+
+
+async def test_a_cloud_event_with_no_time_is_refused_for_that(desk):
+    event = {"specversion": "1.0", "id": "e1", "source": "api", "type": "logins", "subject": "acme"}
+    with pytest.raises(RowsRejected, match="time: the event has none"):
+        await desk.load("usage", json.dumps(event))
+    await desk.load("usage", json.dumps(event), defaults={"timestamp": "2026-01-05"})
+    assert await desk.usage() == [("acme", "logins", "1", "01-05 00:00")]

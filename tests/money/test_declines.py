@@ -167,7 +167,7 @@ def test_a_card_that_pays_as_well_as_the_transfer_is_flagged(office):
 def test_a_dispute_is_reported_once_even_in_a_later_months_run(office, sandbox):
     bill(office, "acme")
     sandbox.dispute(intent(office, "acme").id)
-    assert "acme 2026-03: GBP 37.20 is disputed" in office.cli("run 2026-04").err
+    assert "acme 2026-03: GBP 37.20 is disputed" in office.cli("run 2026-04", expect=3).err
 
     (dispute,) = office.cli("reconcile --json", expect=3).json["waiting"]
     follow_advice(office, dispute, "--close")

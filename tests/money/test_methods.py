@@ -4,12 +4,14 @@ import pytest
 
 from tests.money.helpers import (
     BACS,
+    audit_kinds,
     bill,
     follow_advice,
     intent,
     open_accounts,
     pass_time,
     states,
+    totals,
     waiting,
 )
 from tests.support.office import INDIAN, MONTH
@@ -96,3 +98,17 @@ def test_disputes_are_worded_by_their_status(office, sandbox):
     for status, words in (("needs_response", "Answer du_"), ("under_review", "is considering")):
         sandbox.close_dispute(inquiry.id, status)
         assert words in needs()["asked"]["reason"]
+
+
+def test_a_prevented_dispute_is_owed_again_and_a_payment_may_have_several(office, sandbox):
+    bill(office, "prevented", "twice")
+    sandbox.dispute(intent(office, "prevented").id, status="prevented")
+    for amount_minor in (1000, 500):
+        sandbox.dispute(intent(office, "twice").id, status="lost", amount_minor=amount_minor)
+    office.cli("reconcile", expect=3)
+
+    assert states(office.status()) == {"prevented": "unpaid", "twice": "unpaid"}
+    assert [totals(office, name)["owed"] for name in ("prevented", "twice")] == ["37.20", "15.00"]
+    for account in ("prevented", "twice"):
+        office.cli(f"write-off {account} 2026-03 --reason Disputed")
+    assert audit_kinds(office) == []

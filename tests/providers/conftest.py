@@ -61,10 +61,10 @@ def make_mailer(sandbox, closing):
 
 @pytest.fixture
 def make_model(sandbox, closing):
-    def make(**options):
+    def make(name="scripted", **options):
         base_url = sandbox.env["OPENAI_BASE_URL"]
         options = {"api_key": "sk-sandbox", "base_url": base_url, "timeout_seconds": 30, **options}
-        return closing(OpenAIModel("scripted", **options))
+        return closing(OpenAIModel(name, **options))
 
     return make
 

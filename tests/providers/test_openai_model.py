@@ -1,6 +1,7 @@
 import json
 from decimal import Decimal
 
+import openai
 import pytest
 
 from providers.contracts import Misconfigured, NoAnswer, Refused, Unavailable
@@ -172,3 +173,28 @@ async def test_the_scripted_reading_of_refund_requests(make_model):
         answer = await model.answer("Propose a refund.", text, schema("amount"))
         assert (answer["amount"], answer["unclear"]) == (amount, amount is None)
         assert answer["quote"] in message
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "store"),
+    [
+        ("gpt-5.6-terra", "/responses", False),
+        ("gpt-6-luna", "/responses", False),
+        ("gpt-4.1", "/chat/completions", False),
+        ("gemini-3-pro", "/chat/completions", None),
+    ],
+)
+async def test_tools_go_where_the_model_takes_them_and_its_refusal_is_passed_on(
+    answering, make_model, name, path, store
+):
+    url, seen = await answering(400, [{"error": {"message": "A thought_signature is missing."}}])
+    model = make_model(name, base_url=url)
+    tool = {"name": "refund", "parameters": {"type": "object", "properties": {}}}
+    with pytest.raises(openai.BadRequestError) as refusal:
+        await (await model.chat()).bind_tools([tool]).ainvoke("Hello")
+    said = str(model.explain(refusal.value))
+    assert said.endswith("A thought_signature is missing. Check that the model supports tools.")
+    with pytest.raises(Refused, match="json_schema"):
+        await ask(model)
+    assert [each[1] for each in seen] == [path, "/chat/completions"]
+    assert json.loads(seen[0][2]).get("store") is store

@@ -7,6 +7,7 @@ import stripe.params
 
 from providers.contracts import Misconfigured, NoAnswer, Refused, Unavailable, largest_payment_minor
 from providers.sandbox.stripe_params import ACCEPTED
+from providers.stripe_connection import StripeRefused
 from providers.stripe_objects import REUSABLE_TYPES
 
 LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
@@ -369,3 +370,18 @@ async def test_a_restricted_keys_permissions_are_found_without_changing_anything
     sandbox.fault("list_methods", "forbid")
     assert await payments.missing_permissions() == ["write refunds", "read payment methods"]
     assert not (sandbox.records().intents or sandbox.records().refunds)
+
+
+async def test_the_sandbox_answers_as_stripe_was_recorded_to(sandbox, payments):
+    paid = await confirm(payments, (await create(payments)).id)
+    with pytest.raises(StripeRefused, match="greater than unrefunded") as too_much:
+        await payments.refund("refund", paid.id, amount_minor=1001, metadata={})
+    assert too_much.value.failure.code is None
+
+    indian = await create(payments, "second", currency="INR")
+    sandbox.set_mandate("mandate_old", INDIAN_CARD, active=False)
+    refused = await confirm(payments, indian.id, INDIAN_CARD, "old", "mandate_old")
+    assert (refused.decline.code, refused.decline.retryable) == ("mandate_invalid", False)
+    assert 402 in [request.status for request in sandbox.records().requests]
+    waiting = await confirm(payments, indian.id, INDIAN_CARD, "new", "mandate_new")
+    assert (waiting.status, waiting.last_try) == ("processing", None)

@@ -100,9 +100,10 @@ async def read_theirs(by_seller: Mapping[str, Payments], period: str, stored: se
         except (Misconfigured, Refused) as error:  # The key may not be allowed to read them.
             theirs.unread.append(f"Disputes. {error}")
         else:
-            theirs.lost_minor |= Counter(
-                {d.payment_id: d.amount_minor for d in disputes if d.status == "lost"}
-            )
+            lost: Counter[str] = Counter()
+            for dispute in disputes:  # One payment can have several.
+                lost[dispute.payment_id] += dispute.amount_minor * (dispute.status == "lost")
+            theirs.lost_minor |= lost  # Two keys may open the same account.
     return theirs
 
 

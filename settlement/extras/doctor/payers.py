@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from providers.contracts import SEVERAL_METHODS, Directory, Payments, Refused, Unavailable
+from providers.contracts import (
+    SEVERAL_METHODS,
+    UNUSABLE_METHOD,
+    Directory,
+    Payments,
+    Refused,
+    Unavailable,
+)
 
 Finding = tuple[Literal["warn", "fail"], str]
 """A failure is the operator's to put right, and a warning the customer's."""
@@ -60,7 +67,7 @@ async def _finding(payments: Payments, payer: Payer) -> Finding | None:
             await _of_method(payments, payer, method) if isinstance(payments, Directory) else None
         )
     except Refused as refusal:
-        if refusal.code == SEVERAL_METHODS:
+        if refusal.code in (SEVERAL_METHODS, UNUSABLE_METHOD):
             return "fail", str(refusal)
         return "fail", (
             "Stripe doesn't know this stripe_customer, or the payment_method or mandate isn't "

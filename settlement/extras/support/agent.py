@@ -133,8 +133,8 @@ async def _converse(
 
 def _is_current(draft: AnyMessage, refund: Ticket | None) -> bool:
     facts = draft.response_metadata
-    is_whole = draft.text.strip() and facts.get("finish_reason") != "length"
-    return bool(is_whole) and facts.get("standing") == in_words(refund)
+    is_cut_off = facts.get("finish_reason") == "length" or facts.get("status") == "incomplete"
+    return bool(draft.text.strip()) and not is_cut_off and facts.get("standing") == in_words(refund)
 
 
 def _model_of(worker: Worker) -> OpenAIModel:

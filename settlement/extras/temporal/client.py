@@ -4,6 +4,7 @@ import asyncio
 import re
 from functools import cache
 from logging import getLogger
+from urllib.parse import urlsplit
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
@@ -11,7 +12,9 @@ from temporalio.envconfig import ClientConfig
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
-from settlement.config import Workspace
+from providers.addresses import is_loopback
+from settlement.config import Settings, Workspace
+from settlement.database.admission import check_host_region
 from settlement.errors import SettlementError
 
 _CONNECT_SECONDS = 10
@@ -28,6 +31,8 @@ async def connect(workspace: Workspace) -> Client:
         config = ClientConfig.load_client_connect_config(
             disable_file=True, override_env_vars=variables
         )
+        is_encrypted = bool(config.get("tls", config.get("api_key")))
+        check_address(config.get("target_host", ""), workspace.settings, is_encrypted=is_encrypted)
         async with asyncio.timeout(_CONNECT_SECONDS):
             client = await Client.connect(**config, runtime=_runtime())
             await client.workflow_service.describe_namespace(
@@ -43,6 +48,17 @@ async def connect(workspace: Workspace) -> Client:
     except (RuntimeError, ValueError, OSError) as error:
         raise unreachable(error) from None
     return client
+
+
+def check_address(address: str, settings: Settings, *, is_encrypted: bool) -> None:
+    """Temporal stores each bill's history, so it must meet the database's rules."""
+    host = urlsplit(f"//{address}").hostname or ""
+    check_host_region(host, settings.region, "Temporal")
+    if not (is_encrypted or is_loopback(host) or settings.database.allow_plaintext):
+        raise SettlementError(
+            "SETTLEMENT_TEMPORAL_ADDRESS names another machine, without TLS. Set "
+            "SETTLEMENT_TEMPORAL_TLS=true, or set allow_plaintext = true under [database]."
+        )
 
 
 def unreachable(error: BaseException | None) -> SettlementError:

@@ -1,8 +1,11 @@
 """`settlement support`, as a support desk would run it."""
 
+import asyncio
 import signal
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 from langgraph.checkpoint.postgres import PostgresSaver
 
 from tests.money.helpers import BACS, SIGNED, bill, pass_time
@@ -155,3 +158,29 @@ def test_a_kill_while_it_asks_one_while_it_pays_and_one_while_it_answers(
     both = desk.start(ASK), desk.start(ASK)
     assert all("has been paid" in each.wait().json["reply"] for each in both)
     assert refunded() == [1000] and desk.mailed("credit_note") == ["acme"]
+
+
+@pytest.mark.slow
+async def test_a_model_that_takes_tools_only_through_the_responses_api(desk):
+    said = {"type": "output_text", "text": "Which day was that?", "annotations": []}
+    message = {"type": "message", "id": "msg_1", "role": "assistant", "content": [said]}
+    call = {"type": "function_call", "call_id": "c1", "name": "list_invoices", "arguments": "{}"}
+    thought = {"type": "reasoning", "id": "rs_1", "summary": []}
+    turns = [("completed", [thought, call]), ("incomplete", [message]), ("completed", [message])]
+    asked = []
+
+    async def serve(request):
+        if request.path != "/responses":
+            return web.Response(status=404)
+        asked.append(await request.json())
+        status, output = turns[len(asked) - 1]
+        about = {"id": f"resp_{len(asked)}", "created_at": 1, "model": "gpt-6-luna"}
+        return web.json_response(about | {"status": status, "output": output})
+
+    async with RawTestServer(serve) as server:
+        desk.env |= {"SETTLEMENT_MODEL": "gpt-6-luna", "OPENAI_BASE_URL": str(server.make_url(""))}
+        reply = await asyncio.to_thread(desk.cli, ASK)
+    assert reply.json["reply"] == "Which day was that?"
+    assert [each["store"] for each in asked] == [False] * 3
+    # A server that has stored nothing would refuse the bare id of its earlier reasoning.
+    assert "function_call_output" in str(asked[1]) and "rs_1" not in str(asked[1])
