@@ -2,9 +2,12 @@
 
 import os
 import re
+import shlex
 import shutil
-import subprocess
 import sys
+from functools import partial
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -15,18 +18,22 @@ from tests.support.office import BASIC_MINOR, MONTH
 EXTRAS = sorted(path.parent.name for path in page.ROOT.glob("settlement/extras/*/__init__.py"))
 OFFERED = plugins.answers(plugins.installed(), "commands", lambda found: {c.name for c in found})
 
-# One process for all of a trial's commands, since each would spend seconds on imports.
-TYPE = """
-import pathlib, shlex, sys
-import settlement.cli
-assert pathlib.Path(settlement.__file__).is_relative_to(sys.argv[1])
-for line in sys.argv[2:]:
-    sys.argv = ["settlement", *shlex.split(line)]
-    try:
-        settlement.cli.main()
-    except SystemExit as end:
-        print(f"[exit {end.code or 0}]", flush=True)
-"""
+
+def type_into(root, lines):
+    """In a warm process: keep the libraries, and load our own code afresh from the copy."""
+    for name in [name for name in sys.modules if name.split(".")[0] in ("settlement", "providers")]:
+        del sys.modules[name]
+    sys.path.insert(0, str(root))
+    os.dup2(1, 2)
+    cli = import_module("settlement.cli")
+    assert Path(cli.__file__).is_relative_to(root)
+    for line in lines:
+        sys.argv = ["settlement", *shlex.split(line)]
+        try:
+            cli.main()
+        except SystemExit as end:
+            print(f"[exit {end.code or 0}]", flush=True)
+    sys.exit()
 
 
 class Copy:
@@ -41,16 +48,9 @@ class Copy:
 
     def type(self, *lines):
         """Return the exit codes, and all that was printed."""
-        done = subprocess.run(
-            [sys.executable, "-c", TYPE, self.root, *lines],
-            cwd=self.office.folder,
-            env={"PATH": os.environ["PATH"], "PYTHONPATH": str(self.root), **self.office.env},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        assert done.returncode == 0 and "Traceback" not in done.stdout, done.stdout
-        return [int(code) for code in re.findall(r"\[exit (\d+)\]", done.stdout)], done.stdout
+        told = self.office.cli("", prepare=partial(type_into, self.root, lines)).out
+        assert "Traceback" not in told
+        return [int(code) for code in re.findall(r"\[exit (\d+)\]", told)], told
 
     def bill_and_refund(self):
         """Return the commands that --help lists."""
