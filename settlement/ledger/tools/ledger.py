@@ -147,7 +147,7 @@ class Ledger:
         async with self._transaction() as sql:
             row = await sql.one("SELECT * FROM grants WHERE id = %(id)s FOR UPDATE", id=call_id)
             if row is None:
-                raise ValueError(f"No approval has the id {call_id!r}. See Ledger.waiting().")
+                raise ValueError(f"No approval has the id {call_id!r}.")
             if (row.decision, row.decided_by) == (decision, by):
                 return
             subject = grants.Subject(row.thread_id, row.amount_minor, row.currency, row.digest)
@@ -191,14 +191,14 @@ class Ledger:
         async with self._transaction() as sql:
             row = await sql.one("SELECT * FROM effects WHERE key = %(key)s", key=key)
         if row is None:
-            raise ValueError(f"No call has the id {key!r}. See Ledger.unknown().")
+            raise ValueError(f"No unknown or declined call has the id {key!r}.")
         async with (
             self._turn(row.identity, row.kind, skip_queue=True) as claim,
             claim.transaction() as sql,
         ):
             now = await attempts.current(sql, row.identity)
             if not now or now.key != key or now.outcome.status not in statuses:
-                raise ValueError(f"{key} is not in doubt. See Ledger.unknown().")
+                raise ValueError(f"The outcome of {key} is no longer unknown.")
             yield sql, row.identity
 
     # Conversations
@@ -217,8 +217,10 @@ class Ledger:
     def over_budget(self) -> list[str]:
         """The conversations that a `Budget` has stopped."""
         return self._thread_ids(
-            """SELECT DISTINCT scope FROM budgets JOIN thread_log ON thread_id = scope
-               WHERE event = 'over_budget' AND detail = name || ' ' || spent"""
+            """SELECT DISTINCT scope FROM budgets JOIN thread_log stop ON thread_id = scope
+               WHERE event = 'over_budget' AND detail = name || ' ' || spent AND NOT EXISTS (
+                   SELECT FROM thread_log
+                   WHERE thread_id = scope AND event = 'reset' AND id > stop.id)"""
         )
 
     @pooled
@@ -266,7 +268,7 @@ _ATTEMPTS = """SELECT key AS id, thread_id, request ->> 'arguments' AS arguments
 
 def _sign(sql: Sql, thread_id: str, event: str, what: str, by: str, why: str) -> None:
     if not by.strip():
-        raise ValueError("`by` is empty. Give the name of the person who decided.")
+        raise ValueError("Give the name of the person who decided.")
     leases.log(sql, thread_id, event, person=by, detail=f"{what} {why}".strip())
 
 

@@ -184,3 +184,27 @@ async def test_a_model_that_takes_tools_only_through_the_responses_api(desk):
     assert [each["store"] for each in asked] == [False] * 3
     # A server that has stored nothing would refuse the bare id of its earlier reasoning.
     assert "function_call_output" in str(asked[1]) and "rs_1" not in str(asked[1])
+
+
+def lose_the_request():
+    """For `prepare`: the refund is requested, and the tool never hears so."""
+    from settlement.corrections import tickets
+    from settlement.extras.support import tools
+
+    async def lost(*_):
+        raise OSError
+
+    async def request(*arguments, **options):
+        tools.refund_of = lost
+        return await real(*arguments, **options)
+
+    real, tickets.request = tickets.request, request
+
+
+@pytest.mark.slow
+def test_a_request_of_unknown_outcome_is_finished_by_running_again(desk, refunded):
+    stopped = desk.start(ASK, prepare=lose_the_request).wait()
+    assert stopped.code == 1 and "may not have been requested. Run this again" in stopped.err
+    assert "waits for approval" in desk.cli(ASK, expect=3).json["reply"]
+    desk.cli(APPROVE)
+    assert "has been paid" in desk.cli(ASK).json["reply"] and refunded() == [1000]

@@ -1,0 +1,1 @@
+"""`settlement-ledger`: where a person decides on the calls of guarded tools."""
