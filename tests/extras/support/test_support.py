@@ -24,6 +24,12 @@ def desk(office):
     return office
 
 
+@pytest.fixture
+def refunded(sandbox):
+    """The amounts that Stripe has sent back."""
+    return lambda: [refund.amount_minor for refund in sandbox.records().refunds]
+
+
 def tool_results(desk):
     """What the tools told the model, from the last checkpoint."""
     with PostgresSaver.from_conn_string(desk.database_url) as saver:
