@@ -14,7 +14,12 @@ def _option(flag: str, **settings: Any) -> Any:
 
 
 def crash_test(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)],
+    command: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="COMMAND", help="What runs the program, after --.", show_default=False
+        ),
+    ],
     services: Annotated[list[str] | None, _option("--service")] = None,
     resume: Annotated[str | None, _option("--resume")] = None,
     effects: Annotated[list[str] | None, _option("--effect")] = None,

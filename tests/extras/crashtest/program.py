@@ -60,6 +60,10 @@ def stable_key():
     step("done", lambda: charge(JOB))
 
 
+def key_like_its_path():
+    charge("charges")
+
+
 def other_header():
     step("done", lambda: charge(JOB, key_header="X-Request-Id"))
 

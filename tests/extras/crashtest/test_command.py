@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from settlement.crashtest import NoVerdict
+from settlement.crashtest import NoVerdict, Report, Result
 from settlement.extras.crashtest.harness.services import Service
 
 MODULE = [sys.executable, "-m", "settlement.crashtest", "--service", "SHOP_URL"]
@@ -34,6 +34,15 @@ def test_the_report_fits_and_its_command_repeats_one_trial(program):
 
     again = run(["sh", "-c", re.search(r"(?s)Repeat it:\n(.*?[^\\])\n", done.stdout)[1]])
     assert "Failed 1 of 1 trial: 1 repeated." in again.stdout
+
+
+def test_a_long_command_is_folded_so_that_the_shell_reads_it_back():
+    words = ["a b " * 40, "it's $HOME " * 20, "/long" * 40, "x" * 200, "", "two\nlines", "'" * 30]
+    failure = Result("1", "E", "frozen", "honoured", "lost", "C", "F", ["printf", "%s|", *words])
+    text = Report(["E"], [failure], [], []).text()
+    assert max(map(len, text.splitlines())) < 80
+    command = text.partition("Repeat it:")[2].rpartition("\n\n")[0]
+    assert run(["sh", "-c", command]).stdout.split("|")[:-1] == words
 
 
 def test_json_and_exit_codes(program):

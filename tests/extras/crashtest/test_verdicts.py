@@ -114,6 +114,10 @@ def test_what_only_a_resume_sends_is_noted_and_is_no_repeat(run):
     assert "Only a resume sent POST /tell_somebody_about_it" in report.text()
 
 
+def test_a_key_is_not_hidden_as_a_secret(run):
+    assert run("key_like_its_path", trials=[HELD]).effects == ["POST /charges"]
+
+
 def test_keys_can_be_in_another_header(run):
     assert verdicts(run("other_header", trials=[HELD])) == ["repeated"]
     assert verdicts(run("other_header", trials=[HELD], key_header="x-request-id")) == ["once"]

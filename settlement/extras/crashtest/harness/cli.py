@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from settlement.extras.crashtest.harness.errors import NoVerdict
@@ -89,9 +89,10 @@ def in_colour() -> bool:
 
 
 def seconds(text: str) -> float:
-    if not 0 < float(text) < math.inf:
-        raise ValueError(text)
-    return float(text)
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise ValueError("give a number of seconds above 0.")
 
 
 @contextmanager

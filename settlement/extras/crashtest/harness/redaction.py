@@ -20,7 +20,8 @@ _HIDDEN = "[hidden]"
 
 
 class Redactor:
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, environment: Mapping[str, str], key_header: str) -> None:
+        self._key_header = key_header.lower()  # A key is no secret, and may be a word of a path.
         self._secrets = {
             value
             for name, value in environment.items()
@@ -29,7 +30,7 @@ class Redactor:
 
     def learn(self, headers: Headers) -> None:
         for name, value in headers:
-            if not _PUBLIC_HEADER.fullmatch(name):
+            if not _PUBLIC_HEADER.fullmatch(name) and name.lower() != self._key_header:
                 shortest = 4 if re.fullmatch(_SECRET_NAME, name, re.I) else 8
                 # A program may print a token without its scheme, or a cookie without its name.
                 parts = {value, *re.findall(r"[ =]([^ ;,]+)", value)}

@@ -1,5 +1,6 @@
 """The results, as a table in 80 columns and as JSON."""
 
+import re
 import shlex
 import textwrap
 from collections import Counter
@@ -124,20 +125,20 @@ def _cell(result: Result | None, colour: bool) -> str:
 
 def _shell(command: Sequence[str]) -> str:
     """The command, on as many lines as it needs, ready to paste."""
-    lines = ["   "]
+    text = "   "
     for word in command:
-        size = 64 if "'" not in word else 12  # Quoting makes five characters of each quote.
-        pieces = [word] if len(shlex.quote(word)) < 70 else _cut(word, size)
-        first, *rest = map(shlex.quote, pieces)
-        if len(lines[-1]) + len(first) > WIDTH - 3:
-            lines[-1] += " \\"
-            lines.append("     ")
-        lines[-1] += f" {first}"
-        for piece in rest:  # With no space on either side, the shell joins them again.
-            lines[-1] += "\\"
-            lines.append(piece)
-    return "\n".join(lines)
+        first, *rest = map(shlex.quote, _pieces(word))
+        if len(text.rpartition("\n")[2]) + len(first.partition("\n")[0]) > WIDTH - 3:
+            text += " \\\n     "
+        text += " " + "\\\n".join([first, *rest])  # With no space between, they are one word.
+    return text
 
 
-def _cut(word: str, size: int) -> list[str]:
-    return [word[start : start + size] for start in range(0, len(word), size)]
+def _pieces(word: str) -> list[str]:
+    """Cut a word that is too long for a line, after a space or a slash if it has one."""
+    pieces = [""]
+    for part in re.findall(r"[^\s/]{1,12}[\s/]?|[\s/]", word):
+        if max(map(len, shlex.quote(pieces[-1] + part).split("\n"))) > WIDTH - 9:
+            pieces.append("")
+        pieces[-1] += part
+    return pieces

@@ -59,7 +59,7 @@ def crash_test(
     )
     if not plan.command or not plan.resume:
         raise NoVerdict("The command is empty. Give the one that runs your program.")
-    redactor = Redactor(plan.environment)
+    redactor = Redactor(plan.environment, key_header)
     invocation = [*words(invoked_as), *_options(plan, services)]
     try:
         return _run(plan, trials, redactor, progress, invocation)
