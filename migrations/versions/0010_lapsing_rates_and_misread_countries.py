@@ -12,7 +12,8 @@ def upgrade() -> None:
     # `US` was stored as the US Virgin Islands, and `Korea` as North Korea.
     op.execute("""
         UPDATE accounts SET hold = concat_ws(' ', hold,
-            'Its country is in doubt: ' || country || ' may have been imported as ' || written
-            || '. If so, use `settlement correct-country ' || meant || '`.')
+            'Its country is in doubt: ' || country || ' may be a misreading of ' || written
+            || '. If it is, run: settlement correct-country ' || meant || ' '
+            || CASE WHEN id ~ '^[A-Za-z0-9][A-Za-z0-9_.-]*$' THEN id ELSE 'ACCOUNT' END)
         FROM (VALUES ('VI', 'US', 'US'), ('KP', 'Korea', 'KR')) misread (stored, written, meant)
         WHERE country = stored AND email <> ''""")

@@ -10,9 +10,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from settlement.database.local.folder import keep_from_git
-
-FOLDER = ".settlement-mark"
+from settlement.database.local.folder import MARK_FOLDER, keep_from_git
 
 
 class Mark(BaseModel):
@@ -31,7 +29,9 @@ class Mark(BaseModel):
 def read(workspace: Path, database_id: str) -> Mark:
     """Return the mark, or an empty one if this machine has none that it can read."""
     try:
-        return Mark.model_validate_json((workspace / FOLDER / f"{database_id}.json").read_bytes())
+        return Mark.model_validate_json(
+            (workspace / MARK_FOLDER / f"{database_id}.json").read_bytes()
+        )
     except (OSError, ValidationError):
         return Mark()
 
@@ -48,7 +48,7 @@ def write(workspace: Path, database_id: str, mark: Mark) -> None:
 
 def restore_flag(workspace: Path) -> Path:
     """The file by which `settlement restore` tells the next command what it has done."""
-    return workspace / FOLDER / "restored"
+    return workspace / MARK_FOLDER / "restored"
 
 
 def note_restore(workspace: Path) -> None:
@@ -57,7 +57,7 @@ def note_restore(workspace: Path) -> None:
 
 
 def _create(workspace: Path) -> Path:
-    if not (folder := workspace / FOLDER).is_dir():
+    if not (folder := workspace / MARK_FOLDER).is_dir():
         folder.mkdir(exist_ok=True)
         keep_from_git(folder)
     return folder

@@ -1,5 +1,6 @@
 """What once went wrong in silence, under default settings."""
 
+import shutil
 import signal
 from datetime import UTC, datetime, timedelta
 
@@ -71,3 +72,16 @@ def test_a_frozen_import_does_not_hold_up_the_next(office, doing):
     thawed = frozen.wait()
     assert (thawed.code, "Nothing is lost" in thawed.err) == (1, True), thawed.err
     assert office.sql(f"SELECT count(*) FROM {kind}") == [(1,)]
+
+
+@pytest.mark.slow
+def test_a_copied_workspace_that_its_original_has_overtaken_bills_nothing(office, tmp_path_factory):
+    del office.env["SETTLEMENT_DATABASE_URL"]
+    office.cli("init")
+    office.add("acme", collection="invoice")
+    original, copy = office.folder, tmp_path_factory.mktemp("copy")
+    shutil.copytree(original, copy, dirs_exist_ok=True)
+    office.run()
+    office.folder = copy
+    assert "old copy" in office.cli(f"run {MONTH}", expect=3).out
+    assert office.mailed("invoice") == ["acme"]

@@ -37,7 +37,9 @@ def test_the_upgrade_holds_each_suspect_and_one_command_corrects_it(tmp_path, em
         command = desk.cli("init").out.splitlines()[-1].strip().removeprefix("settlement ")
         assert command == f"correct-country US {' '.join(SUSPECTS)}"
         bills = desk.cli(f"run {MAY} --json", expect=3).json["bills"]
-        assert "correct-country US" in next(b["reason"] for b in bills if b["account"] == "paid")
+        assert "correct-country US paid" in next(
+            b["reason"] for b in bills if b["account"] == "paid"
+        )
 
         desk.cli("release zero --by lead")  # It really is in the Virgin Islands.
         paid_before = len(desk.sandbox.records().paid)

@@ -6,6 +6,7 @@ The data never lives anywhere else, so it is moved, copied and deleted with the 
 import hashlib
 import os
 import secrets
+import shutil
 from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
 from logging import getLogger
@@ -16,6 +17,8 @@ from settlement.database.local.files import FileLock, explaining_disk_errors, fl
 from settlement.errors import SettlementError
 
 log = getLogger(__name__)
+
+MARK_FOLDER = ".settlement-mark"
 
 
 class Folder:
@@ -102,12 +105,18 @@ class Folder:
     def note_whereabouts(self) -> None:
         """Remember where the workspace is, and speak up once if it was last used elsewhere."""
         before = self._last_workspace()
-        if before not in (None, self.workspace):
+        if before and before != self.workspace:
             log.warning(
                 "This workspace and its ledger were moved or copied from %s. "
                 "If it is a copy, bill from only one of the two: neither sees the other's charges.",
                 before,
             )
+            # If the original has gone on since, its mark shows this to be an old copy.
+            with suppress(OSError):
+                for mark in (before / MARK_FOLDER).glob("*.json"):
+                    (self.workspace / MARK_FOLDER).mkdir(exist_ok=True)
+                    keep_from_git(self.workspace / MARK_FOLDER)
+                    shutil.copy(mark, self.workspace / MARK_FOLDER)
         self.last_seen_at.write_bytes(os.fsencode(self.workspace))
 
     def _last_workspace(self) -> Path | None:
