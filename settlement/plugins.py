@@ -4,6 +4,7 @@ A plug-in is a module that `plugins` in settlement.toml names. Each extra is one
 """
 
 import pkgutil
+import re
 import sys
 import traceback
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module, metadata
 from importlib.machinery import PathFinder
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from logging import getLogger
 from pathlib import Path
 from types import ModuleType
@@ -170,6 +171,15 @@ def blame(error: BaseException, where: str) -> str | None:
     """Describe an error if it came through a plug-in's code."""
     names = [name for name, _ in _places(error)]
     return describe(names[-1], where, error) if names else None
+
+
+def missing_extra(error: BaseException) -> str | None:
+    """Describe an error if it is one extra failing to import another that has been deleted."""
+    name = error.name if isinstance(error, ImportError) else None
+    found = re.match(r"settlement\.extras\.\w+|providers\.sandbox", name or "")
+    if not found or ((spec := find_spec(found[0])) and spec.origin):
+        return None
+    return f"This needs {found[0].replace('.', '/')}, which has been removed. Put the folder back."
 
 
 def _places(error: BaseException) -> Iterator[tuple[str, str]]:

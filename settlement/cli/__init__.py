@@ -2,9 +2,7 @@
 
 import logging
 import os
-import re
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -68,15 +66,6 @@ def options(
     logs.configure(as_json=log_json, debug=debug)
 
 
-def _deleted_folder(error: Exception) -> str | None:
-    """The extra that another extra could not import, if that is what went wrong."""
-    name = error.name if isinstance(error, ImportError) else None
-    found = re.match(r"settlement\.extras\.\w+|providers\.sandbox", name or "")
-    if found and not ((spec := find_spec(found[0])) and spec.origin):
-        return found[0].replace(".", "/")
-    return None
-
-
 def main() -> None:
     if sys.platform == "win32":
         sys.exit("Settlement doesn't run on Windows itself. Install WSL, and run it there.")
@@ -98,8 +87,8 @@ def main() -> None:
             log.error("%s", error)
         elif failure := plugins.blame(error, "in this command"):
             log.error("%s", failure)
-        elif folder := _deleted_folder(error):
-            log.error("This needs %s, which has been removed. Put the folder back.", folder)
+        elif missing := plugins.missing_extra(error):
+            log.error("%s", missing)
         else:
             log.error(
                 "Unexpected %s. It is safe to run the command again; to see where it came from, "

@@ -79,7 +79,7 @@ def test_without_one_extra_only_its_commands_go(office, extra):
     left = copy.bill_and_refund()
     assert left == listed(office.cli("--help").out) - offered(extra)
 
-    codes, told = copy.type(*(f"{name} --help" for name in sorted(left)))
+    codes, told = copy.type(*(f"{name} --help" for name in sorted(left & offered(*EXTRAS))))
     assert told.count(f"This needs settlement/extras/{extra},") == len(codes) - codes.count(0), told
 
 

@@ -1,4 +1,7 @@
-"""The dashboard: server-rendered pages over the same operations as the command line."""
+"""The dashboard: server-rendered pages over the same operations as the command line.
+
+Where a page uses another extra, it imports that as it is asked for, so that the rest work without.
+"""
 
 from settlement.plugins import Command, hookimpl
 

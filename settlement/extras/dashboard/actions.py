@@ -14,7 +14,6 @@ from settlement.decisions import approvals, paperwork, redraft, resolve, restore
 from settlement.errors import SettlementError
 from settlement.extras.dashboard import choices, overview
 from settlement.extras.dashboard.site import Site
-from settlement.extras.paperwork.decisions import resend as mail_again
 from settlement.gate import Overtaken, Signature, Target, check_repeat
 from settlement.reports import needs
 from settlement.reports.needs import Need
@@ -179,8 +178,10 @@ async def _credit(site: Site, signature: Signature, form: Form) -> str:
 
 
 async def _resend(site: Site, signature: Signature, form: Form) -> str:
+    from settlement.extras.paperwork.decisions import resend
+
     number, to = form.get("number", ""), form.get("to", "").strip()
-    thread_id = await mail_again(site.database, number, to or None, signature)
+    thread_id = await resend(site.database, number, to or None, signature)
     whom = to or "the account's address"
     match await _mail_status(site, thread_id):
         case "pending" | "sending":

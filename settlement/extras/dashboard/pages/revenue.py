@@ -4,14 +4,17 @@ import asyncio
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from heapq import nlargest
+from typing import TYPE_CHECKING
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from settlement.billing.periods import Period
-from settlement.extras.accountant.recurring import Recurring, recurring_revenue
 from settlement.extras.dashboard import overview
 from settlement.extras.dashboard.site import Site, period_in
+
+if TYPE_CHECKING:
+    from settlement.extras.accountant.recurring import Recurring
 
 _MONTHS, _MOST_MOVES = 3, 20
 _PATIENCE_SECONDS = 1
@@ -20,7 +23,7 @@ _KEEP_FACTOR = 20  # A result is kept for this many times as long as it took.
 
 @dataclass(frozen=True)
 class Result:
-    revenue: Recurring
+    revenue: "Recurring"
     as_of: datetime
     keep_until: datetime
 
@@ -58,6 +61,8 @@ class Revenues:
         return task.result() if task.done() else None
 
     async def _work_out(self, last: Period) -> Result:
+        from settlement.extras.accountant.recurring import recurring_revenue
+
         started, settings = datetime.now(UTC), self._site.workspace_now().settings
         async with self._site.database.snapshot() as sql:
             revenue = await recurring_revenue(sql, settings, last.plus(1 - _MONTHS), last)
