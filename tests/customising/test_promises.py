@@ -185,6 +185,7 @@ def test_bad_usage_or_a_bad_step_stops_the_run_before_anything_is_done(office):
         assert "'mine'" in told and said in told
         after = office.everything()
         assert [after[name] for name in ("usage", "bills")] == [before["usage"], before["bills"]]
+    assert "async def" in office.cli("doctor --quick", expect=1).out
     plug_in(office, mine=rows + f"yield {ROW}")
     office.run()
     office.run()

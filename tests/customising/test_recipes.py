@@ -99,6 +99,16 @@ def test_a_refusal_is_not_sent_again_until_a_person_asks(office, server):
     assert (server.entries, office.mailed()) == ([LICENCE] * 2, ["acme"])
 
 
+@pytest.mark.slow
+def test_a_step_that_was_done_before_it_moved_to_a_plugin_is_still_undone(office, server):
+    office.add("acme")
+    office.run()
+    office.sql("ALTER TABLE thread_log DISABLE TRIGGER permanent")
+    office.sql("DELETE FROM thread_log WHERE detail = 'licences:provision'")
+    office.cli(f"cancel acme {MONTH} {SIGNED}")
+    assert server.entries == [LICENCE, {"revoke": "id-1"}]
+
+
 def drill(office, *arguments, **variables):
     done = subprocess.run(
         [sys.executable, "-m", "settlement", "drill", "--json", *arguments],

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from settlement.agent.added_steps import declared_by
 from settlement.cli.common import ConfigOption, JsonOption, config_path
 from settlement.cli.output import count, print_json, say
 from settlement.cli.paragraphs import say_wrapped
@@ -56,7 +57,17 @@ async def _from_plugins(config: Path) -> list[Check]:
     except SettlementError:
         return []  # The first check has said why.
     answers = workspace.plugins.hook.doctor_checks(workspace=workspace)
-    return [check for answer in answers for check in await answer]
+    checks = [check for answer in answers for check in await answer]
+    return checks + _plugins(workspace) if workspace.settings.plugins else checks
+
+
+def _plugins(workspace: Workspace) -> list[Check]:
+    try:
+        steps = ", ".join(declared_by(workspace.plugins, workspace)) or "none"
+    except SettlementError as error:
+        return [Check("plugins", "fail", str(error))]
+    names = ", ".join(workspace.settings.plugins)
+    return [Check("plugins", "ok", f"Loaded {names}. Steps after payment: {steps}.")]
 
 
 def _print_text(checks: Sequence[Check]) -> None:
