@@ -28,7 +28,7 @@ OLD_COPY = "restore:old_copy"
 class Need:
     id: str
     kind: str
-    """`approval`, `held`, `unknown`, `mail`, `refund`, `incident`, `restore`, or a plug-in's."""
+    """`approval`, `held`, `unknown`, `mail`, `refund`, `incident`, `restore`, or an extra's."""
     cause: str
     """The kind of hold, of effect, of message or of incident."""
     account: str
@@ -74,7 +74,8 @@ _WAITING = f"""
         FROM refunds r JOIN threads t USING (id) WHERE state = 'awaiting_approval' AND hold IS NULL
       UNION ALL
         SELECT 'held', hold, id, id, reason FROM threads
-        WHERE hold <> 'unknown' AND NOT (hold = 'restored' AND {IS_OLD_COPY})
+        WHERE hold <> 'unknown'  -- An old copy holds every thread, and is listed once for all.
+          AND NOT (hold = 'restored' AND {IS_OLD_COPY} AND %(account)s::text IS NULL)
       UNION ALL
         SELECT 'unknown', e.kind, t.id, identity, concat(
             'Sent as ', key, '. ', coalesce(nullif(t.reason, ''), nullif(detail, ''),
@@ -134,7 +135,7 @@ async def needs(
     limit: int | None = None,
     skip: int = 0,
 ) -> list[Need]:
-    """Return the one list: an old copy, what plug-ins add, and then the rest, oldest first.
+    """Return the one list: an old copy, what extras add, and then the rest, oldest first.
 
     `period` is one month, and `through` is that month and all before it.
     """
@@ -218,7 +219,8 @@ async def counts(sql: Sql) -> dict[str, int]:
         f"""SELECT kind, count(*) AS n FROM (
                 SELECT kind FROM ({_WAITING}) waiting
                 UNION ALL SELECT 'incident' FROM incidents WHERE closed_by IS NULL
-            ) kinds GROUP BY 1"""
+            ) kinds GROUP BY 1""",
+        account=None,
     )
     return dict(Counter(dict(rows)) + Counter(need.kind for need in await _others(sql)))
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from settlement import plugins
+from settlement.reports.needs import Need, counts, needs
 from tests.money.helpers import SIGNED, bill, intent
 from tests.support.office import MONTH
 
@@ -37,6 +39,31 @@ def test_without_stripe_it_lists_what_is_on_record_and_says_so(office):
     del office.env["STRIPE_API_KEY"]
     said = office.cli("check", expect=3)
     assert ("on hold" in said.out, "Couldn't ask Stripe" in said.err) == (True, True)
+
+
+class Extra:
+    @plugins.hookimpl
+    async def needs(self, sql):
+        return [
+            Need(f"cat:{month}", "cat", "", "acme", month, None, "Hungry.", None, None, "", ())
+            for month in (MONTH, APRIL)
+        ]
+
+
+async def test_an_extra_adds_to_the_list(office, database):
+    office.add("acme")
+    office.cli("hold acme --reason Review")
+    office.run(expect=3)
+    plugins.installed().register(extra := Extra())
+    try:
+        async with database.snapshot() as sql:
+            pages = [await needs(sql, limit=2, skip=skip) for skip in (0, 1, 2)]
+            march, counted = await needs(sql, through=MONTH), await counts(sql)
+    finally:
+        plugins.installed().unregister(extra)
+    kinds = [[need.kind for need in found] for found in (*pages, march)]
+    assert kinds == [["cat", "cat"], ["cat", "held"], ["held"], ["cat", "held"]]
+    assert counted == {"cat": 2, "held": 1}
 
 
 @pytest.mark.slow

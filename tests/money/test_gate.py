@@ -53,7 +53,7 @@ def test_whatever_lets_money_move_needs_an_approver(office, sandbox, backup):
     backup.take()
     office.run(expect=3)
     backup.restore()
-    office.run(expect=3)
+    office.cli("check", expect=3)
 
     before = office.everything()
     for line in (
@@ -67,8 +67,10 @@ def test_whatever_lets_money_move_needs_an_approver(office, sandbox, backup):
         assert "may approve up to" in office.cli(f"{line} --by junior", expect=1).err
     assert "not listed" in office.cli("resolve --ticket T-1 --retry --reason X --by x", 1).err
     assert office.everything() == before
-    office.cli("resolve --ticket T-1 --retry --reason Checked --by lead")
-    office.run(expect=3)
+    assert "not listed" in office.cli("resolve --restored --reason X --by x", 1).err
+    for what in ("--ticket T-1 --retry", f"late {MONTH} --close", "--restored"):
+        office.cli(f"resolve {what} --reason Checked --by lead")
+    office.run()
     assert refunded(office) == [("doubt", 2500)]
 
 
