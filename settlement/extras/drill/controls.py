@@ -27,7 +27,7 @@ from settlement.ledger.sql import Sql
 from settlement.payments import intents, payments, strays
 
 
-async def _nothing(*_: object) -> None:
+async def _nothing(*_: object, **__: object) -> None:
     pass
 
 
