@@ -11,6 +11,8 @@ from datetime import timedelta
 import pytest
 
 from settlement.extras.drill.temporal_server import temporal_server
+from tests.customising.page import plug_in
+from tests.customising.receiver import receiver
 from tests.support.office import BASIC_MINOR, MONTH
 
 Client = pytest.importorskip("temporalio.client", reason="needs the temporal extra").Client
@@ -108,6 +110,16 @@ def test_bills_refunds_and_mail_are_workflows_that_hold_nothing_private(office, 
     assert b"amount_minor" in stored
     for private in (b"private", b"example.com", b"sk_test", b"cus_", b"pm_card", b"postgresql:"):
         assert private not in stored
+
+
+def test_a_plugins_step_is_taken_once_despite_a_kill(office):
+    with receiver() as licences:
+        plug_in(office, "licences")
+        office.env["LICENCE_URL"] = licences.url
+        office.add("acme")
+        office.kill_at("provision", "after_outcome")
+        assert office.run()["acme"]["receipt"] == "sent"
+    assert licences.entries == [{"account": "acme", "month": MONTH}]
 
 
 def test_a_long_wait_spends_nothing_and_outlives_the_history(office, sandbox, temporal):
