@@ -8,8 +8,8 @@ import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from settlement.database import mark
 from settlement.database.local import discard, local_postgres
+from settlement.database.local.folder import MARK_FOLDER
 from tests.money.helpers import SIGNED, audit_kinds, go_on, open_accounts, refunded
 from tests.support.office import BASIC_MINOR, MONTH, Office
 from tests.support.postgres import url_of
@@ -25,7 +25,7 @@ def old_copy(office):
 
 
 def lose_the_mark(office):
-    shutil.rmtree(office.folder / mark.FOLDER)
+    shutil.rmtree(office.folder / MARK_FOLDER)
 
 
 def outside(office):
@@ -203,7 +203,7 @@ def test_it_needs_no_superuser(office, postgres, empty_database_url):
     office.env["SETTLEMENT_DATABASE_URL"] = f"{empty_database_url}&user={name}"
     office.cli("init")
     office.add("acme")
-    assert list((office.folder / mark.FOLDER).glob("*.json"))
+    assert list((office.folder / MARK_FOLDER).glob("*.json"))
 
 
 # Each way of restoring, with Postgres's own tools
@@ -328,10 +328,10 @@ def test_no_false_alarm(local):
         local.cli("init")
         local.run("2026-02")
 
-        (saved,) = (local.folder / mark.FOLDER).glob("*.json")
+        (saved,) = (local.folder / MARK_FOLDER).glob("*.json")
         saved.write_text(saved.read_text()[:30])
         assert old_copy(local) is None
         lose_the_mark(local)
-        (local.folder / mark.FOLDER).touch()  # Stops even root from writing a mark.
+        (local.folder / MARK_FOLDER).touch()  # Stops even root from writing a mark.
         assert local.run()["acme"]["invoice"] == "UK-000003"
         assert old_copy(local) is None
