@@ -15,7 +15,7 @@ CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON charges EXECUT
 RESTORE_AND_DIE = """
 import signal, sys
 from pathlib import Path
-from settlement.database.local import backups
+from settlement.extras.backups import dumps as backups
 
 load = backups._load
 backups._load = lambda *arguments: (load(*arguments), signal.raise_signal(signal.SIGKILL))
