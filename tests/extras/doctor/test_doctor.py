@@ -200,7 +200,7 @@ def test_backup_and_restore(office):
 
         said = office.cli("restore books.dump --yes").out
 
-        assert "settlement reconcile" in said
+        assert "settlement check" in said
         assert next(office.folder.glob(".settlement/replaced-*")).name in said
         assert "no account" in office.cli("hold later --by lead --reason gone", expect=1).err
     finally:
