@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import date
 from decimal import Decimal
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
 
-from settlement.accounts import imports
+from settlement.accounts import changes, imports
 from settlement.billing import inputs
-from settlement.billing.legs import changed_rows
 from settlement.billing.periods import Period
+from settlement.billing.segments import changed_rows
 from settlement.billing.wording import quoted
 from settlement.ledger.sql import Sql
 
@@ -24,6 +24,9 @@ class Subscription:
     subscription: str = inputs.MAIN
     fee: Decimal | None = None
     trial_end: date | None = None
+    billed_through: date | None = None
+    inherits: tuple[str, ...] = ()
+    """Named as in `inputs.Subscription`. Their own values count only if no row is in force."""
 
     def __str__(self) -> str:
         return f"{self.account}: {self.priced}"
@@ -43,6 +46,23 @@ class Subscription:
             name=self.subscription,
             fee=self.fee,
             trial_end=self.trial_end,
+            billed_through=self.billed_through,
+            inherits=self.inherits,
+        )
+
+    @classmethod
+    def of(cls, account: str, row: inputs.Subscription) -> "Subscription":
+        dates = row.trial_end, row.billed_through
+        return cls(
+            account,
+            row.plan,
+            row.start,
+            row.end,
+            row.seats,
+            row.name,
+            row.fee,
+            *dates,
+            row.inherits,
         )
 
 
@@ -55,12 +75,12 @@ class Adjustment:
     last_day: date
     reason: str
     months: int | None = None
-    """A number of bills. Then `last_day` is the soonest that it can end."""
+    """Then `last_day` is the soonest that it can end, since a trial puts it off."""
 
     def __str__(self) -> str:
         until = f"to {self.last_day}"
         if self.months:
-            until = f"on, for {self.months} bill{'s' * (self.months > 1)}"
+            until = f"on, for {self.months} month{'s' * (self.months > 1)}"
         value = "" if self.value is None else f" {self.value:f}"
         reason = f" ({quoted(self.reason)})" if self.reason else ""
         return f"{self.account}: {self.kind}{value}, {self.first_day} {until}{reason}"
@@ -102,6 +122,8 @@ class Charge:
     quantity: Decimal
     currency: str | None
     reference: str | None
+    copy: int = 1
+    """Which it is of the equal rows in its file."""
 
     def __str__(self) -> str:
         price = f"{self.quantity:f} × {self.amount:f}"
@@ -127,9 +149,6 @@ _TABLES = {
     Charge: "charges",
 }
 
-IS_BILLED = "EXISTS (SELECT FROM bills WHERE id = charges.bill_id AND unwinding IS NULL)"
-"""Of a row of `charges`. A bill that is cancelled gives its charges back."""
-
 
 async def load(sql: Sql, shape: type[Agreement], accounts: list[str]) -> dict[Agreement, int]:
     """Each with its id, oldest first."""
@@ -138,7 +157,11 @@ async def load(sql: Sql, shape: type[Agreement], accounts: list[str]) -> dict[Ag
         accounts=accounts,
     )
     names = [field.name for field in fields(shape)]
-    return {shape(**{name: getattr(row, name) for name in names}): row.id for row in rows}
+    return {shape(*(_hashable(getattr(row, name)) for name in names)): row.id for row in rows}
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value
 
 
 async def replace(
@@ -149,6 +172,7 @@ async def replace(
     import_id: int | None,
 ) -> None:
     table, names = _TABLES[shape], [field.name for field in fields(shape)]
+    await mark_changed(sql, table, "id = ANY(%(ids)s)", ids=old_ids)
     await sql.run(
         f"""WITH gone AS (DELETE FROM {table} WHERE id = ANY(%(ids)s) RETURNING *)
             {imports.KEEP_GONE}""",
@@ -158,40 +182,52 @@ async def replace(
     statement = f"COPY {table} (import_id, {', '.join(names)}) FROM STDIN"
     async with sql.connection.cursor() as cursor, cursor.copy(statement) as copy:
         for row in new:
-            await copy.write_row([import_id, *(getattr(row, name) for name in names)])
-
-
-async def lock_charges(sql: Sql, accounts: list[str]) -> set[int]:
-    """Bills and imports take turns at an account's charges. Returns the ids of the billed ones."""
-    chosen = "FROM charges WHERE account = ANY(%(accounts)s)"
-    await sql.run(f"SELECT {chosen} ORDER BY id FOR UPDATE", accounts=accounts)
-    rows = await sql.all(f"SELECT id {chosen} AND {IS_BILLED}", accounts=accounts)
-    return {row.id for row in rows}
-
-
-def set_charges(sql: Sql, account: str, bill_id: str, ids: Sequence[int]) -> None:
-    """Leave the bill with just these."""
-    sql.queue(
-        """UPDATE charges SET bill_id = CASE WHEN id = ANY(%(ids)s::bigint[]) THEN %(bill)s END
-           WHERE account = %(account)s AND (bill_id = %(bill)s OR id = ANY(%(ids)s::bigint[]))""",
-        account=account,
-        bill=bill_id,
-        ids=list(ids),
+            values = (getattr(row, name) for name in names)
+            await copy.write_row([import_id, *(list(v) if type(v) is tuple else v for v in values)])
+    await mark_changed(
+        sql,
+        table,
+        "account = ANY(%(accounts)s) AND import_id IS NOT DISTINCT FROM %(id)s::bigint",
+        accounts=list({row.account for row in new}),
+        id=import_id,
     )
 
 
+async def mark_changed(sql: Sql, table: str, condition: str, **params: object) -> None:
+    """Have the days of these rows rated again: before they go, or once they have come."""
+    # The day before a row starts may have its term's bill.
+    day = {"subscriptions": "first_day - 1", "adjustments": "first_day", "charges": "day"}
+    if table in day:
+        query = f"SELECT account, min({day[table]}) FROM {table} WHERE {condition} GROUP BY 1"
+        changes.mark(sql, await sql.all(query, **params))
+
+
+async def billed_charges(sql: Sql, accounts: list[str]) -> set[int]:
+    """The ids of those that are on a bill, unless it has been cancelled."""
+    rows = await sql.all(
+        """SELECT subject FROM bills b, LATERAL (
+                   SELECT kind, subject FROM items WHERE bill_id = b.id UNION ALL
+                   SELECT * FROM jsonb_to_recordset(b.items) AS drafted (kind text, subject text)) i
+           WHERE account = ANY(%(accounts)s) AND unwinding IS NULL AND kind = 'charge'""",
+        accounts=accounts,
+    )
+    return {int(row.subject) for row in rows}
+
+
+def decide_reach(sql: Sql, ids: Sequence[int | None], reach: Literal["term", "dates"]) -> None:
+    """Keep a person's word on whether these discounts cover a whole term."""
+    query = "UPDATE adjustments SET reach = %(reach)s WHERE id = ANY(%(ids)s::bigint[])"
+    sql.queue(query, ids=list(ids), reach=reach)
+
+
 async def change_subscription(
-    sql: Sql, account: str, month: Period, changes: Sequence[inputs.Adjustment]
+    sql: Sql, account: str, month: Period, read: Sequence[inputs.Adjustment]
 ) -> None:
     """Make rows of a note's changes. They apply to today's rows, which may have them already."""
     await sql.run("SELECT FROM subscriptions WHERE account = %(a)s FOR UPDATE", a=account)
     stored = {row.priced: id for row, id in (await load(sql, Subscription, [account])).items()}
-    rows = changed_rows(list(stored), month, changes)
-    new = [
-        Subscription(account, r.plan, r.start, r.end, r.seats, r.name, r.fee, r.trial_end)
-        for r in rows
-        if r not in stored
-    ]
+    rows = changed_rows(list(stored), month, read)
+    new = [Subscription.of(account, row) for row in rows if row not in stored]
     await replace(
         sql, Subscription, [id for row, id in stored.items() if row not in rows], new, None
     )

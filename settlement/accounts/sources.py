@@ -1,69 +1,122 @@
-"""From imported rows and the config to a bill's inputs. `preview` and `run` both start here."""
+"""From imported rows, the config and what has been billed, to a bill's inputs."""
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime, time
+from zoneinfo import ZoneInfo
 
 from psycopg.types.json import Jsonb
 from pydantic import TypeAdapter
 
-from settlement.accounts.agreements import IS_BILLED
-from settlement.billing import coupons
+from settlement.accounts import changes
 from settlement.billing.drafts import Unbillable
-from settlement.billing.inputs import RULES, Adjustment, DailyUsage, Inputs
+from settlement.billing.inputs import DailyUsage, History, Inputs, Subscription
 from settlement.billing.parties import real_tax_id
-from settlement.billing.periods import Period
+from settlement.billing.periods import Period, day_in
+from settlement.billing.segments import resolved
 from settlement.config import Settings
 from settlement.ledger.sql import Row, Sql
 
 _BATCH = 1000
 _DAYS = TypeAdapter(tuple[DailyUsage, ...])
+_ROWS = TypeAdapter(list[Subscription])
 
-# `a.id` is the account, `zone` its zone. To bill from your own table, see docs/customising.md.
+# Every part of `gather` is a look-up by account. Planning or compiling it each time would take
+# far longer than running it.
+_BY_INDEX = """SELECT set_config('jit', 'off', true), set_config('enable_seqscan', 'off', true),
+    set_config('plan_cache_mode', 'force_generic_plan', true)"""
+
+_ZONE = "LATERAL (SELECT coalesce(a.timezone, %(zones)s::jsonb ->> a.seller, 'UTC') AS zone) z"
+
+# The window `w` of the month that starts on `{0}`. It meets its billed neighbours exactly, so a
+# change of zone neither repeats nor drops usage.
+_WINDOW = """LATERAL (
+    SELECT coalesce(own.timezone, z.zone) AS zone, {0} AS first_day, n.next_day,
+        coalesce(own.usage_from, before.usage_until, {0}::timestamp AT TIME ZONE z.zone)
+            AS usage_from,
+        coalesce(own.usage_until, after.usage_from, n.next_day::timestamp AT TIME ZONE z.zone)
+            AS usage_until,
+        own.plans
+    FROM (SELECT ({0} + interval '1 month')::date AS next_day) n
+        LEFT JOIN billed_months own ON (own.account, own.first_day) = (a.id, {0})
+        LEFT JOIN billed_months after ON (after.account, after.first_day) = (a.id, n.next_day)
+        LEFT JOIN billed_months before
+            ON (before.account, before.first_day) = (a.id, ({0} - interval '1 month')::date)
+    OFFSET 0) w"""
+_OWN_WINDOW = _WINDOW.format("%(first_day)s::date")
+
 _DAILY_USAGE = """(
-    SELECT coalesce(json_agg(days ORDER BY meter, day, subscription), '[]')::text FROM (
+    SELECT coalesce(json_agg(days ORDER BY meter, day, subscription), '[]') FROM (
         SELECT meter, subscription,
-               least(greatest((at AT TIME ZONE zone)::date, %(first_day)s), %(last_day)s) AS day,
+               least(greatest((at AT TIME ZONE w.zone)::date, w.first_day), w.next_day - 1) AS day,
                sum(quantity)::text AS sum, count(*) AS count, max(quantity)::text AS max,
                (array_agg(quantity ORDER BY at DESC, quantity DESC))[1]::text AS latest
         FROM usage
-        WHERE account = a.id AND at >= usage_from AND at < usage_until
+        WHERE account = a.id AND at >= w.usage_from AND at < w.usage_until AND %(with_usage)s
         GROUP BY 1, 2, 3
     ) days
 )"""
 
-# A month meets its pinned neighbours exactly, so a change of zone neither repeats nor drops usage.
-_WITH_ZONE = """accounts a,
-    LATERAL (SELECT coalesce(a.timezone, %(zones)s::jsonb ->> a.seller, 'UTC') AS zone) z,
-    LATERAL (SELECT
-        coalesce((SELECT (inputs ->> 'usage_until')::timestamptz FROM bills
-                  WHERE account = a.id AND period = %(previous)s AND unwinding IS NULL),
-                 %(first_day)s::timestamp AT TIME ZONE zone) AS usage_from,
-        coalesce((SELECT (inputs ->> 'usage_from')::timestamptz FROM bills
-                  WHERE account = a.id AND period = %(next)s AND unwinding IS NULL),
-                 (%(last_day)s::date + 1)::timestamp AT TIME ZONE zone) AS usage_until
-        OFFSET 0) month"""
+# From the month after the last that was billed, or from the first that has changed since.
+_SINCE = f"""LATERAL (SELECT least(%(since)s::date, {changes.SINCE}, coalesce(
+    (SELECT (max(first_day) + interval '1 month')::date FROM billed_months
+     WHERE account = a.id AND first_day < %(first_day)s), '2000-01-01')) AS since OFFSET 0) s"""
 
-# A day's margin on each side covers every zone. A false alarm only costs a second look. A month
-# drafted again may have left part of its usage to a later bill, which can be cancelled in turn.
-_MONTHS_WITH_LATE_USAGE = """
-    SELECT DISTINCT b.period FROM bills b
-    WHERE b.account = a.id AND b.period < %(period)s AND b.total_minor IS NOT NULL
-      AND (b.revision > 1 OR b.edition > 0 OR b.id IN (SELECT bill_id FROM restatements) OR EXISTS (
-          SELECT FROM usage_changes c
-          WHERE c.account = a.id AND c.import_id > b.last_import
-            AND c.last_at >= (b.period || '-01')::date - 1
-            AND c.first_at < (b.period || '-01')::date + interval '1 month 1 day'))"""
+# The months that have been run. One that the account missed is made up for, if it came before this
+# one and nothing keeps it for a bill of its own.
+_MONTHS = f"""(
+    SELECT coalesce(json_object_agg(period, json_build_object(
+        'plans', coalesce(w.plans, '{{}}'), 'usage', {_DAILY_USAGE}, 'timezone', w.zone,
+        'usage_from', w.usage_from, 'usage_until', w.usage_until)), '{{}}')
+    FROM (SELECT period FROM months UNION SELECT to_char(first_day, 'YYYY-MM') FROM billed_months
+          WHERE account = a.id AND first_day >= since) m,
+        {_WINDOW.format("(m.period || '-01')::date")}
+    WHERE m.period >= to_char(s.since, 'YYYY-MM') AND (w.plans IS NOT NULL OR (
+        m.period < %(month)s AND m.period >= coalesce(%(first_period)s, '')
+        AND w.usage_until <= now()
+        AND NOT EXISTS (SELECT FROM bills WHERE account = a.id AND period = m.period)
+        AND NOT EXISTS (SELECT FROM notes WHERE account = a.id AND period = m.period))))"""
 
-# A charge waits for the earliest bill that can still take it.
-_CHARGES = f"""FROM charges WHERE account = a.id AND day <= %(last_day)s AND NOT {IS_BILLED}
-    AND NOT EXISTS (
-        SELECT FROM bills b WHERE b.account = a.id AND inputs IS NULL AND unwinding IS NULL
-          AND b.period >= to_char(day, 'YYYY-MM') AND b.period < %(period)s)"""
+# `rebill` reverses all that the bill before it charged, credited or settled.
+_IS_REBILLED = """EXISTS (SELECT FROM bills later
+    WHERE (later.account, later.period) = (b.account, b.period) AND later.revision > b.revision)"""
+_ITEM = """to_jsonb(i) - '{id,account,cause,net_minor,tax_minor,day}'::text[] || jsonb_build_object(
+    'quantity', i.quantity::text, 'price', i.price::text,
+    'source', CASE WHEN source = 'document' AND b.unwinding IS NOT NULL THEN 'cancelled'
+                   ELSE source END,
+    'other_seller', coalesce(b.seller <> a.seller, false),
+    'keeps_price', NOT EXISTS (
+        SELECT FROM bills old JOIN items o ON o.bill_id = old.id
+        WHERE (old.account, old.period) = (a.id, %(period)s) AND old.unwinding IS NOT NULL
+          AND (o.plan, o.term_start) = (i.plan, i.term_start) AND o.id < i.id AND %(is_bill)s))"""
+_ITEMS = f"""FROM items i LEFT JOIN bills b ON b.id = i.bill_id
+    WHERE i.account = a.id AND NOT {_IS_REBILLED}"""
 
-_HAS_TERMS = """(
-    EXISTS (SELECT FROM subscriptions WHERE account = a.id AND plan = ANY(%(in_advance)s::text[]))
-    OR EXISTS (SELECT FROM billed_fees f JOIN bills b ON b.id = bill_id WHERE b.account = a.id))"""
+_HISTORY = f"""json_build_object(
+    'since', since,
+    'first_period', coalesce(%(first_period)s, least(
+        (SELECT min(period) FROM months), (SELECT left(min(period), 7) FROM bills), %(month)s)),
+    'has_first_period', %(first_period)s::text IS NOT NULL,
+    'months', {_MONTHS},
+    'open_months', array(SELECT period FROM bills WHERE account = a.id AND period <> %(period)s
+                         AND state = 'pending' AND inputs IS NULL),
+    'billed', array(SELECT {_ITEM} {_ITEMS} AND term_end >= since ORDER BY i.id) || array(
+        SELECT i || jsonb_build_object('bill_id', b.id, 'source', 'draft')
+        FROM bills b, jsonb_array_elements(b.items) i
+        WHERE b.account = a.id AND b.items IS NOT NULL AND (i ->> 'term_end')::date >= since),
+    'noted', array(SELECT jsonb_array_elements(adjustments) FROM billed_months
+                   WHERE account = a.id AND adjustments IS NOT NULL ORDER BY first_day),
+    'timings', array(
+        SELECT jsonb_build_object('subscription', subscription, 'plan', plan, 'cadence', cadence,
+                                  'until', term_end)
+        {_ITEMS} AND kind = 'fee' AND sign > 0 AND EXISTS (
+            SELECT FROM items WHERE account = a.id AND kind = 'fee'
+              AND cadence IS DISTINCT FROM %(cadences)s::jsonb ->> plan)
+        GROUP BY term_end, subscription, plan, cadence ORDER BY term_end),
+    'anchors', (SELECT coalesce(json_object_agg(first_paid_day, anchor), '{{}}')
+                FROM anchors WHERE account = a.id),
+    'unseen', array(SELECT to_char(since, 'YYYY-MM') FROM changes c
+                    WHERE account = a.id AND unseen))"""
 
 _LIVE_ROWS = """SELECT FROM subscriptions s
     WHERE s.account = a.id AND s.first_day <= %(last_day)s
@@ -71,189 +124,207 @@ _LIVE_ROWS = """SELECT FROM subscriptions s
       AND NOT EXISTS (SELECT FROM subscriptions later
                       WHERE (later.account, later.subscription) = (a.id, s.subscription)
                         AND later.first_day > s.first_day AND later.first_day <= %(first_day)s)"""
+# Of the live row `s`: nothing could make its fee come to nothing, or be another bill's.
+_HAS_FEE = """NOT EXISTS (SELECT FROM subscriptions WHERE account = a.id
+                    AND (trial_end >= %(first_day)s OR billed_through IS NOT NULL OR fee = 0
+                         OR s.inherits <> '{}' AND first_day < s.first_day))
+    AND NOT EXISTS (SELECT FROM items WHERE account = a.id AND term_end >= %(first_day)s)
+    AND NOT EXISTS (SELECT FROM billed_months
+                    WHERE account = a.id AND first_day >= %(first_day)s)"""
+
+_MAY_OWE_FOR_A_MONTH = """subscribed
+    OR EXISTS (SELECT FROM subscriptions WHERE account = a.id) AND NOT EXISTS (
+        SELECT FROM billed_months WHERE account = a.id AND first_day >= %(first_day)s)
+    OR EXISTS (SELECT FROM usage WHERE account = a.id AND at >= %(first_day)s::date - 1
+               AND at < %(last_day)s::date + 2)
+    OR EXISTS (SELECT FROM charges WHERE account = a.id AND day <= %(last_day)s)
+    OR EXISTS (SELECT FROM items WHERE account = a.id AND term_end >= %(first_day)s)
+    OR EXISTS (SELECT FROM changes WHERE account = a.id)
+    OR EXISTS (SELECT FROM usage_changes WHERE account = a.id)"""
+
+# Narrow, so that a daily run with nothing due prices nobody.
+_MAY_OWE_BY_A_DAY = """EXISTS (SELECT FROM changes WHERE account = a.id)
+    OR EXISTS (SELECT FROM charges c WHERE account = a.id AND day <= %(last_day)s AND NOT EXISTS (
+        SELECT FROM items WHERE account = a.id AND kind = 'charge' AND subject = c.id::text))
+    OR EXISTS (SELECT FROM subscriptions s WHERE account = a.id AND first_day <= %(last_day)s
+        AND plan = ANY(%(in_advance)s::text[]) AND coalesce(trial_end < %(last_day)s, true)
+        AND NOT EXISTS (
+            SELECT FROM items WHERE account = a.id AND kind = 'fee' AND cadence <> 'arrears'
+              AND subscription = s.subscription AND term_end >= least(s.last_day, %(last_day)s)
+            GROUP BY first_day, last_day HAVING sum(sign) > 0
+              AND least(s.last_day, %(last_day)s) BETWEEN first_day AND last_day))"""
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """An account that may have something to pay for a month, or that had the month before."""
+    """An account that may have something to pay for a month or a day."""
 
     account: str
     seller: str
     subscribed: bool
     has_fee: bool
-    """Of a plan in arrears. If not, only pricing it will show whether it has a bill."""
-    month_ends_at: datetime
+    """Surely, in arrears. If not, only pricing it will show whether it has a bill."""
+    due_at: datetime
+    """When its month ends, or its day begins."""
     billed: bool
 
 
 @dataclass(frozen=True)
 class Gathered:
     inputs: Inputs
-    """Without what depends on other bills, which `draft.complete` adds."""
     seller: str
     last_import: int
-    late_months: list[str]
-    has_terms: bool
-    waivers: list[Adjustment]
-    """In any month."""
     has_earlier_reading: bool
     """An earlier month's bill, still to be charged, may change its subscription."""
 
 
-def _month(settings: Settings, period: Period) -> dict[str, object]:
+def _parameters(settings: Settings, period: str) -> dict[str, object]:
+    month = Period.holding(period)
     return {
-        "period": str(period),
-        "previous": str(period.previous),
-        "next": str(period.next),
-        "first_day": period.first_day,
-        "last_day": period.last_day,
-        "in_advance": [name for name, plan in settings.plans.items() if plan.billed == "advance"],
+        "period": period,
+        "month": str(month),
+        "first_day": month.first_day,
+        "last_day": day_in(period) or month.last_day,
         "zones": Jsonb({name: seller.timezone for name, seller in settings.sellers.items()}),
     }
 
 
 async def candidates(
-    sql: Sql, settings: Settings, period: Period
+    sql: Sql, settings: Settings, period: str, account: str | None = None
 ) -> AsyncIterator[list[Candidate]]:
     """In batches, so that memory stays flat."""
-    after = ""
+    month, day, after = Period.holding(period), day_in(period), ""
+    plans = {name: plan.on(month.first_day) for name, plan in settings.plans.items()}
     while rows := await sql.all(
         f"""SELECT * FROM (
-                SELECT a.id, a.seller, zone, usage_from, usage_until,
+                SELECT a.id, a.seller, z.zone,
                     EXISTS (SELECT FROM bills WHERE account = a.id AND period = %(period)s)
                         AS billed,
                     EXISTS ({_LIVE_ROWS}) AS subscribed,
-                    EXISTS ({_LIVE_ROWS} AND s.plan <> ALL(%(in_advance)s::text[])
-                            AND coalesce(s.trial_end < %(first_day)s, true)) AS has_fee
-                FROM {_WITH_ZONE} WHERE a.id > %(after)s ORDER BY a.id OFFSET 0
+                    EXISTS ({_LIVE_ROWS} AND plan = ANY(%(with_fee)s::text[]) AND {_HAS_FEE})
+                        AS has_fee
+                FROM accounts a, {_ZONE}
+                WHERE a.id > %(after)s AND a.id = coalesce(%(account)s, a.id) ORDER BY a.id OFFSET 0
             ) a
-            WHERE billed OR subscribed OR {_DAILY_USAGE} <> '[]'
-               OR EXISTS ({_MONTHS_WITH_LATE_USAGE}) OR EXISTS (SELECT {_CHARGES}) OR {_HAS_TERMS}
-               OR EXISTS (SELECT FROM bills WHERE account = a.id AND period = %(previous)s)
+            WHERE billed OR {_MAY_OWE_BY_A_DAY if day else _MAY_OWE_FOR_A_MONTH}
             ORDER BY id LIMIT {_BATCH}""",
         after=after,
-        **_month(settings, period),
+        account=account,
+        with_fee=[n for n, p in plans.items() if p.billed == "arrears" and p.fee and not day],
+        in_advance=[name for name, plan in plans.items() if plan.billed == "advance"],
+        **_parameters(settings, period),
     ):
         yield [
-            Candidate(r.id, r.seller, r.subscribed, r.has_fee, period.ends_at(r.zone), r.billed)
+            Candidate(r.id, r.seller, r.subscribed, r.has_fee, due_at(period, r.zone), r.billed)
             for r in rows
         ]
         after = rows[-1].id
 
 
+def due_at(period: str, zone: str) -> datetime:
+    """When it may be run: a day once it has begun, and a month once it has ended."""
+    day = day_in(period)
+    return (
+        datetime.combine(day, time(), ZoneInfo(zone)) if day else Period.parse(period).ends_at(zone)
+    )
+
+
 async def gather(
-    sql: Sql, settings: Settings, period: Period, accounts: Sequence[str]
+    sql: Sql,
+    settings: Settings,
+    period: str,
+    accounts: Sequence[str],
+    *,
+    since: date | None = None,
+    is_bill: bool = True,
+    with_usage: bool = True,
 ) -> dict[str, Gathered | Unbillable]:
-    """One statement, so an import is either wholly in a bill or wholly after it."""
-    # Postgres would plan `= ANY` afresh for every bill.
-    chosen = "(%(accounts)s::text[])[1]" if len(accounts) == 1 else "ANY(%(accounts)s)"
+    """One statement, so an import is either wholly in a bill or wholly after it.
+
+    To act on it, hold the account's lock, or two bills could both take one difference. `since`
+    rates more than has changed. Only a bill that is made again reads the config's prices again.
+    """
+    sql.queue(_BY_INDEX)
     rows = await sql.all(
-        f"""SELECT a.id, a.seller, zone, usage_from, usage_until,
+        f"""SELECT a.id, a.seller, w.zone, usage_from, usage_until,
                 json_build_object('name', name, 'email', email, 'address', address,
                     'country', country, 'state', state, 'tax_id', tax_id, 'business', business,
                     'sez', sez, 'po_number', po_number) AS customer,
                 (SELECT coalesce(json_agg(json_build_object('plan', plan, 'start', first_day,
                             'end', last_day, 'seats', seats, 'name', subscription, 'fee', fee::text,
-                            'trial_end', trial_end) ORDER BY first_day, subscription), '[]')
+                            'trial_end', trial_end, 'billed_through', billed_through,
+                            'inherits', inherits)), '[]')
                  FROM subscriptions WHERE account = a.id) AS subscriptions,
-                (SELECT coalesce(json_agg(json_build_object('kind', kind, 'value', value::text,
-                            'first_day', first_day, 'last_day', last_day, 'reason', reason,
-                            'months', months)
+                (SELECT coalesce(json_agg(json_build_object('id', id, 'kind', kind,
+                            'value', value::text, 'first_day', first_day, 'last_day', last_day,
+                            'reason', reason, 'months', months, 'reach', reach)
                         ORDER BY first_day, kind, value, reason), '[]')
-                 FROM adjustments WHERE account = a.id
-                   AND (first_day <= %(last_day)s AND last_day >= %(first_day)s
-                        OR kind = 'waive_days'
-                        OR months IS NOT NULL AND first_day <= %(last_day)s)) AS adjustments,
-                (SELECT json_object_agg(period, EXISTS (
-                            SELECT FROM bills WHERE account = a.id AND period = m.period))
-                 FROM months m WHERE EXISTS (
-                    SELECT FROM adjustments WHERE account = a.id AND months IS NOT NULL)) AS run,
+                 FROM adjustments WHERE account = a.id) AS adjustments,
                 (SELECT coalesce(json_agg(json_build_object('id', id, 'day', day, 'description',
                             description, 'amount', amount::text, 'quantity', quantity::text,
                             'currency', currency) ORDER BY day, description, amount), '[]')
-                 {_CHARGES}) AS charges,
-                {_HAS_TERMS} AS has_terms,
+                 FROM charges WHERE account = a.id AND day >= since) AS charges,
                 EXISTS (SELECT FROM bills WHERE account = a.id AND period < %(period)s
                         AND state IN ('pending', 'awaiting_approval') AND reading IS NOT NULL)
                     AS has_earlier_reading,
                 array(SELECT note FROM notes WHERE account = a.id AND period = %(period)s
                       ORDER BY id) AS notes,
-                {_DAILY_USAGE} AS usage,
-                array({_MONTHS_WITH_LATE_USAGE}) AS late_months,
+                {_DAILY_USAGE}::text AS usage, {_HISTORY}::text AS history,
                 (SELECT coalesce(max(id), 0) FROM imports) AS last_import
-            FROM {_WITH_ZONE} WHERE a.id = {chosen}""",
+            FROM accounts a, {_ZONE}, {_OWN_WINDOW}, {_SINCE} WHERE a.id = ANY(%(accounts)s)""",
         accounts=list(accounts),
-        **_month(settings, period),
+        since=(since or Period.holding(period).first_day).replace(day=1),
+        is_bill=is_bill,
+        with_usage=with_usage,
+        first_period=settings.first_period,
+        cadences=Jsonb({name: plan.cadence for name, plan in settings.plans.items()}),
+        **_parameters(settings, period),
     )
     return {row.id: _gathered(row, settings, period) for row in rows}
 
 
-def _gathered(row: Row, settings: Settings, period: Period) -> Gathered | Unbillable:
+async def gather_one(
+    sql: Sql, settings: Settings, period: str, account: str, *, is_bill: bool = True
+) -> Gathered:
+    found = (await gather(sql, settings, period, [account], is_bill=is_bill))[account]
+    if isinstance(found, Unbillable):
+        raise found
+    return found
+
+
+async def furthest(sql: Sql, period: str = "") -> str:
+    """The latest month or day that has been run, counting `period`. Before any run, today."""
+    row = await sql.one(
+        """SELECT coalesce(max(period), '') AS month, current_date::text AS today,
+               (SELECT coalesce(max(period), '') FROM bills) AS bill FROM months"""
+    )
+    # A month reaches further than any of its days.
+    known = filter(None, (row.month, row.bill, period))
+    return str(max(known, key=lambda each: f"{each}-99"[:10], default=row.today))
+
+
+def _gathered(row: Row, settings: Settings, period: str) -> Gathered | Unbillable:
     if row.seller not in settings.sellers:
         return Unbillable(
             f"The seller {row.seller!r} is not in the config. Add it under [sellers], or import "
             "the account with the right seller."
         )
-    subscribed = {subscription["plan"] for subscription in row.subscriptions}
-    months = [each.pop("months") for each in row.adjustments]
-    adjustments = list(map(Adjustment.model_validate, row.adjustments))
+    history = History.model_validate_json(row.history)
+    used = {each["plan"] for each in row.subscriptions} | {each.value for each in history.noted}
     inputs = Inputs(
-        rules=RULES,
         account=row.id,
-        period=str(period),
+        period=period,
         timezone=row.zone,
         usage_from=row.usage_from,
         usage_until=row.usage_until,
         seller=settings.sellers[row.seller],
         customer=row.customer | {"tax_id": real_tax_id(row.customer["tax_id"])},
-        subscriptions=row.subscriptions,
-        plans={n: plan for n, plan in settings.plans.items() if row.notes or n in subscribed},
-        usage=_DAYS.validate_json(row.usage),
-        adjustments=tuple(each for each in adjustments if each.overlaps(period)),
+        subscriptions=resolved(_ROWS.validate_python(row.subscriptions)),
+        plans={name: plan for name, plan in settings.plans.items() if row.notes or name in used},
+        usage=() if day_in(period) else _DAYS.validate_json(row.usage),
+        adjustments=row.adjustments,
         charges=row.charges,
         notes=row.notes,
+        history=history,
     )
-    if any(months):
-        dated = (
-            coupons.as_dated(each, bills, inputs, row.run or {}) if bills else each
-            for each, bills in zip(adjustments, months, strict=True)
-        )
-        current = tuple(each for each in dated if each.overlaps(period))
-        inputs = inputs.model_copy(update={"adjustments": current})
-    return Gathered(
-        inputs,
-        row.seller,
-        row.last_import,
-        row.late_months,
-        # A note can move it to a plan in advance.
-        has_terms=row.has_terms or any(plan.billed == "advance" for plan in inputs.plans.values()),
-        waivers=[each for each in adjustments if each.kind == "waive_days"],
-        has_earlier_reading=row.has_earlier_reading,
-    )
-
-
-async def changed_months(sql: Sql) -> dict[str, list[str]]:
-    """By account, the billed months whose usage may no longer be what was billed."""
-    rows = await sql.all(
-        f"""SELECT * FROM (SELECT id, array({_MONTHS_WITH_LATE_USAGE}) AS months
-                           FROM accounts a OFFSET 0) changed
-            WHERE months <> '{{}}' ORDER BY id""",
-        period="9999",
-    )
-    return {row.id: row.months for row in rows}
-
-
-async def usage_now(sql: Sql, pinned: Inputs) -> tuple[DailyUsage, ...]:
-    """What is known today of the usage in a month that has been billed."""
-    row = await sql.one(
-        f"""SELECT {_DAILY_USAGE} AS usage
-            FROM (VALUES (%(account)s, %(zone)s, %(since)s::timestamptz, %(until)s::timestamptz))
-                 a(id, zone, usage_from, usage_until)""",
-        since=pinned.usage_from,
-        until=pinned.usage_until,
-        account=pinned.account,
-        zone=pinned.timezone,
-        first_day=pinned.month.first_day,
-        last_day=pinned.month.last_day,
-    )
-    return _DAYS.validate_json(row.usage)
+    return Gathered(inputs, row.seller, row.last_import, row.has_earlier_reading)

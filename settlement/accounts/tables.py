@@ -62,6 +62,8 @@ subscriptions = Table(
     Column("subscription", Text, nullable=False, server_default="main"),
     Column("fee", Numeric),
     Column("trial_end", Date),
+    Column("billed_through", Date),
+    Column("inherits", ARRAY(Text), nullable=False, server_default="{}"),
     Column("import_id", BigInteger),  # Null if it came from a note, or from the first release.
     CheckConstraint("last_day >= first_day", name="ends_after_it_starts"),
     UniqueConstraint("account", "subscription", "first_day", name="subscriptions_start"),
@@ -79,6 +81,8 @@ adjustments = Table(
     words("reason"),
     Column("import_id", BigInteger),
     Column("months", Integer),
+    Column("reach", Text),
+    one_of("reach", "term", "dates"),
     one_of("kind", "waive_days", "percent_off", "amount_off"),
     CheckConstraint("last_day >= first_day", name="ends_after_it_starts"),
     Index("adjustments_account", "account"),
@@ -107,7 +111,7 @@ charges = Table(
     Column("currency", Text),
     Column("reference", Text),  # The file's id for it.
     Column("import_id", BigInteger),
-    Column("bill_id", Text, ForeignKey("bills.id")),  # The last bill that took it.
+    Column("copy", Integer, nullable=False, server_default="1"),
     UniqueConstraint("account", "reference", name="charges_reference"),
 )
 
@@ -163,7 +167,27 @@ usage = Table(
     ),
 )
 
-# The stretch of time in which an import added or removed usage. Late usage is noticed here.
+# Terms that were invoiced from a day other than the first paid one, and go on renewing from it.
+anchors = Table(
+    "anchors",
+    metadata,
+    Column("account", Text, ForeignKey("accounts.id"), primary_key=True),
+    Column("first_paid_day", Date, primary_key=True),
+    Column("anchor", Date, nullable=False),
+)
+
+# See `changes.py`.
+changes = Table(
+    "changes",
+    metadata,
+    serial(),
+    required("account"),
+    Column("since", Date, nullable=False),
+    flag("unseen"),  # It was left unbilled before the upgrade to items, so it needs approval.
+    Index("changes_account", "account"),
+)
+
+# The span of time in which an import added or removed usage.
 usage_changes = Table(
     "usage_changes",
     metadata,

@@ -18,11 +18,11 @@ from settlement.agent import bill, notice, refund
 from settlement.agent.flow import Flow
 from settlement.agent.state import FLOW_VERSION
 from settlement.agent.thread import FIRST_BACKOFF_SECONDS, TOO_NEW, Ending, run_thread
-from settlement.billing.periods import Period
+from settlement.billing.periods import Period, day_in
 from settlement.bills.open import Opened, check_is_ours, open_month
 from settlement.config import Settings
 from settlement.config.timeouts import Timeouts
-from settlement.corrections import terms, usage
+from settlement.corrections import reductions
 from settlement.corrections.reversals import notice_reversals
 from settlement.database import faults
 from settlement.database.old_copy import OldCopy
@@ -95,16 +95,20 @@ class Worker:
                         raise
                     await asyncio.sleep(pause_seconds)
 
-    async def open_month(self, period: Period, *, now: datetime | None = None) -> Opened:
+    async def open_month(
+        self, period: Period | str, *, now: datetime | None = None, account: str | None = None
+    ) -> Opened:
+        """`period` may be a day, like 2026-10-15."""
         settings = self.workspace.settings
         check_is_ours(settings, period)
         await self.check_payments()
-        await import_usage(self.database, self.workspace, period)
+        if not day_in(period := str(period)):
+            await import_usage(self.database, self.workspace, Period.parse(period))
         with suppress(OldCopy):  # It still opens the month, whose bills recovery needs.
-            await self.services.restores.check(str(period))
-            await usage.correct_all(self.database, settings)  # First, so new bills use the credit.
-            await terms.correct_all(self.database, settings, period)
-        return await open_month(self.database, settings, period, now=now)
+            await self.services.restores.check(period)
+            # First, so that new bills use the credit.
+            await reductions.credit_all(self.database, settings, period, account)
+        return await open_month(self.database, settings, period, now=now, account=account)
 
     async def work(self, *only: str) -> None:
         """Do what is due, or only those threads. Return when none is, here or at another worker."""

@@ -1,103 +1,183 @@
-"""What a term costs now against what was billed for it, and the lines that explain the gap."""
+"""What one term or month costs now, less what was billed for it, and the lines that say so."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from fractions import Fraction
+from decimal import Decimal
 from functools import cached_property
 
-from settlement.billing import fees, wording
-from settlement.billing.drafts import Line
-from settlement.billing.inputs import Adjustment
-from settlement.billing.money import round_half_up
-from settlement.billing.terms import Billed, Fee, Term
+from settlement.billing import wording
+from settlement.billing.discounts import discount_lines
+from settlement.billing.drafts import Line, LineKind
+from settlement.billing.items import Billed, Group, Item, subtract, total, worth_on
+from settlement.billing.money import spoken
+from settlement.billing.periods import runs_of
+from settlement.billing.terms import prorated
 
 
 @dataclass(frozen=True)
 class Difference:
-    """A term as the rows now stand, against what has been billed for it."""
-
-    term: Term
-    fees: tuple[Fee, ...]
-    billed: tuple[Billed, ...] = ()
-    elsewhere: Billed | None = None
-    waivers: Sequence[Adjustment] = ()
-
-    @property
-    def _before(self) -> tuple[Billed, ...]:
-        return (self.elsewhere, *self.billed) if self.elsewhere else self.billed
-
-    @property
-    def _before_minor(self) -> int:
-        return sum(each.amount_minor for each in self._before)
+    group: Group
+    items: Sequence[Item]
+    """With these on record, what was billed is what is due."""
+    billed: Sequence[Billed]
+    is_own: bool
+    """It belongs on the bill in hand. Otherwise it corrects another, or makes up for one."""
 
     @cached_property
     def amount_minor(self) -> int:
-        return cost_minor(self.term, self.fees) - self._before_minor
+        """Nothing if only the rounding has changed."""
+        return total(self.items) if not self.billed or self.days else 0
 
-    @property
-    def back_minor(self) -> int:
-        """What a fall in its cost gives back: no more of it than was paid, after discounts."""
-        if self.amount_minor >= 0:
-            return 0
-        paid_minor = sum(each.paid_minor for each in self._before)
-        share = Fraction(min(paid_minor, self._before_minor), self._before_minor)
-        return max(round_half_up(-self.amount_minor * share), 0)
-
-    @property
-    def ours_minor(self) -> int:
-        """What our own invoices still charge for it."""
-        return sum(each.paid_minor for each in self.billed)
+    @cached_property
+    def days(self) -> set[date]:
+        """Those whose cost has changed."""
+        return {day for counts in self._by_rate.values() for day in counts if counts[day]}
 
     @property
     def name(self) -> str:
-        rows = (*self.fees, *(fee for each in self._before for fee in each.fees))
-        label = rows[0].label if rows else "the subscription"
-        return f"{label}, {wording.span(self.term.first_day, self.term.last_day)}"
+        fees = [each for each in self.items if each.kind == "fee"] or self.items
+        if self.group.cadence == "arrears":
+            return self.group.month.name
+        return f"{fees[-1].label}, {wording.span(fees[-1].term_start, fees[-1].term_end)}"
 
     @property
-    def days(self) -> tuple[date, date]:
-        """The first and the last that have changed."""
-        days = [day for line in self.lines() for day in (line.first_day, line.last_day) if day]
-        return min(days), max(days)
+    def spoken(self) -> str:
+        tax = "with" if self.group.includes_tax else "before"
+        return f"{spoken(abs(self.amount_minor), self.group.currency)} {tax} tax"
 
-    def entry(self, period: str, paid_minor: int) -> Billed:
-        """For all of it, or for as much of a fall as `paid_minor` gives back."""
-        share = Fraction(-paid_minor, self.back_minor) if self.back_minor else 1
-        return Billed(
-            term=self.term,
-            period=period,
-            amount_minor=round_half_up(Fraction(self.amount_minor) * share),
-            paid_minor=paid_minor,
-            fees=self.fees,
-            began_elsewhere=self.elsewhere is not None,
+    @cached_property
+    def shares(self) -> dict[str, int]:
+        """Of a reduction, by who gives it: the payers that charged for its days, newest first."""
+        paid: dict[str, list[Billed]] = defaultdict(list)
+        for each in self.billed:
+            if each.source != "moved":
+                paid[each.payer].append(each)
+        promised = Counter[str]()
+        for item in (each for each in self.items if each.kind == "remainder"):
+            promised[item.subject] -= item.amount_minor
+        for_its_days = {payer: worth_on(own, self.days) for payer, own in paid.items()}
+        shares, newest_first = Counter[str](), list(reversed(paid))
+        whole = {payer: total(own) for payer, own in paid.items()}
+        for most in (promised, for_its_days, whole):
+            # An odd penny goes to one that has a share already.
+            for payer in sorted(newest_first, key=lambda payer: not shares[payer]):
+                room_minor = min(most[payer], whole[payer]) - shares[payer]
+                shares[payer] += max(min(room_minor, -self.amount_minor - shares.total()), 0)
+        return +shares
+
+    @property
+    def credit_minor(self) -> int:
+        """Of a reduction, the part that is given back: none of it for a cancelled bill."""
+        giving = {each.payer for each in self.billed if each.source in ("document", "elsewhere")}
+        return sum(minor for payer, minor in self.shares.items() if payer in giving)
+
+    def items_for(self, payer: str) -> list[Item]:
+        """For one payer's credit note: the whole change, and what is left for the others."""
+        model = max(self.items, key=lambda each: each.term_end)
+        others = {each: minor for each, minor in self.shares.items() if each != payer}
+        return subtract(
+            self.items,
+            [
+                model.but(
+                    kind="remainder",
+                    subject=other,
+                    subscription="",
+                    label="Credit against another invoice",
+                    remark="",
+                    working="",
+                    quantity=Decimal(1),
+                    price=None,
+                    negotiated=False,
+                    first_day=min(self.days),
+                    last_day=max(self.days),
+                    amount_minor=-minor,
+                    sign=-1,
+                )
+                for other, minor in others.items()
+            ],
         )
 
     def lines(self) -> list[Line]:
-        """They add up to its amount. There are none if only the rounding has changed."""
-        term = self.term
-        for old in (each.fees for each in reversed(self._before)):
-            if self._before_minor and cost_minor(term, old) == self._before_minor:
-                return self._rounded(fees.change_lines(term, old, self.fees, self.waivers))
-        # A new term, or one whose bills no longer match any rows because one was cancelled.
-        priced = (fee for fee in self.fees if fee.price)
-        lines = [line for fee in priced for line in fees.fee_lines(term, fee, self.waivers)]
-        if self._before_minor:
-            verb = "billed" if self._before_minor > 0 else "credited"
-            words = f"Already {verb} for {self.name}"
-            line = Line.single("unused", words, -self._before_minor, term.currency)
-            lines.append(line.dated([term.first_day, term.last_day]))
-        return lines
-
-    def _rounded(self, lines: list[Line]) -> list[Line]:
-        odd_minor = self.amount_minor - sum(line.amount_minor for line in lines)
-        if lines and odd_minor:
+        """They add up to its items, apart from the discounts among those."""
+        items = [each for each in self.items if each.kind != "discount"]
+        is_plain = all(each.sign > 0 and each.kind != "remainder" for each in items)
+        if is_plain and (self.is_own or self.group.cadence != "arrears" or not self.billed):
+            return [e.line() for e in items if e.price or e.kind not in ("fee", "waiver")]
+        lines = [*self._changed_fees(), *self._changed_charges(), *self._changed_usage()]
+        odd_minor = total(items) - sum(line.amount_minor for line in lines)
+        if odd_minor and lines:
             last = lines[-1]
             working = f"{last.working}, rounded with the rest of the term"
             update = {"amount_minor": last.amount_minor + odd_minor, "working": working}
             lines[-1] = last.model_copy(update=update)
+        elif odd_minor:
+            lines.append(self._single("unused", f"Rounding on {self.name}", odd_minor))
         return lines
 
+    def reasons(self) -> list[str]:
+        """For a credit note: each line of a reduction, with its working."""
 
-def cost_minor(term: Term, rows: Sequence[Fee]) -> int:
-    return sum(fee.cost_minor(term) for fee in rows)
+        def reason(line: Line, is_less: bool) -> str:
+            amount = wording.amount(abs(line.amount_minor), self.group.currency)
+            working = " = ".join(filter(None, [line.working, amount]))
+            return f"{'less ' * is_less}{line.description}: {working}"
+
+        return [
+            *(reason(line, line.amount_minor > 0) for line in self.lines()),
+            *(reason(line, line.amount_minor < 0) for line in discount_lines(self.items)),
+        ]
+
+    @cached_property
+    def _by_rate(self) -> dict[Hashable, Counter[date]]:
+        """How many times more, or fewer, each rate applies on each day."""
+        found: dict[Hashable, Counter[date]] = defaultdict(Counter)
+        for item in self.items:
+            found[item.rate].update(dict.fromkeys(item.days, item.sign))
+        return found
+
+    def _changed_fees(self) -> Iterator[Line]:
+        fees = {e.rate: e for e in self.items if e.kind in ("fee", "waiver") and e.price}
+        for sign in (-1, 1):
+            for fee in fees.values():
+                counts = self._by_rate[fee.rate]
+                for times in range(max(sign * count for count in counts.values())):
+                    for run in runs_of(day for day in counts if sign * counts[day] > times):
+                        yield _changed_fee(prorated(fee, run[0], run[-1]), sign)
+
+    def _changed_charges(self) -> Iterator[Line]:
+        for charge in (each for each in self.items if each.kind == "charge"):
+            withdrawn = {"label": f"Withdrawn: {charge.label}", "price": -(charge.price or 0)}
+            yield (charge if charge.sign > 0 else charge.but(**withdrawn)).line()
+
+    def _changed_usage(self) -> Iterator[Line]:
+        """With whatever else has no days of its own."""
+        items = [each for each in self.items if each.kind in ("usage", "minimum", "remainder")]
+        if not (amount_minor := total(items)):
+            return
+        if self.group.cadence != "arrears":
+            verb = "credited" if amount_minor > 0 else "billed"
+            yield self._single("unused", f"Already {verb} for {self.name}", amount_minor)
+            return
+        new = [each for each in items if each.sign > 0 and each.kind != "remainder"]
+        steps = [f"{each.label}: {each.working}" for each in new]
+        if before_minor := total(new) - amount_minor:
+            steps.append(f"less {wording.amount(before_minor, self.group.currency)} billed before")
+        what = "Late usage" if amount_minor > 0 else "Corrected usage"
+        yield self._single("late_usage", f"{what} for {self.name}", amount_minor, "; ".join(steps))
+
+    def _single(self, kind: LineKind, words: str, amount_minor: int, working: str = "") -> Line:
+        days = sorted(day for each in self.items for day in (each.first_day, each.last_day))
+        return Line.single(kind, words, amount_minor, self.group.currency, working).dated(days)
+
+
+def _changed_fee(fee: Item, sign: int) -> Line:
+    if fee.kind == "waiver" and sign > 0:
+        return fee.line()
+    if fee.kind == "waiver":
+        return fee.undone().but(kind="fee", label="Fee no longer waived", remark="").line()
+    if sign > 0:
+        return fee.but(label=f"Remaining time on {fee.label}", remark="").line()
+    unused = fee.undone().but(label=f"Unused time on {fee.label}", remark="").line()
+    return unused.model_copy(update={"kind": "unused", "unit_price": -(fee.price or 0)})

@@ -70,6 +70,8 @@ class Draft(Value):
     """Why no tax is due, where the law wants that printed."""
     warnings: tuple[str, ...] = ()
     """For the operator: usage that nothing prices, a metered plan with no usage."""
+    doubts: tuple[str, ...] = ()
+    """Why a person must approve it."""
 
     @property
     def subtotal_minor(self) -> int:

@@ -5,8 +5,8 @@ from datetime import date
 from itertools import pairwise
 
 from settlement.billing.inputs import Adjustment, Inputs, Subscription
-from settlement.billing.legs import CHANGES, changed_rows
 from settlement.billing.periods import DAY
+from settlement.billing.segments import changed_rows
 
 
 def superseded(rows: Sequence[Subscription]) -> Iterator[tuple[Subscription, Subscription]]:
@@ -38,13 +38,6 @@ def of_month(inputs: Inputs) -> Iterator[str]:
 
 def of_changes(inputs: Inputs, adjustments: Sequence[Adjustment]) -> Iterator[str]:
     """What a note's changes mean for later months."""
-    if inputs.rules < 2:
-        if any(each.kind in CHANGES for each in adjustments):
-            yield (
-                "A note changes the subscription for this bill only. "
-                "Import the change as a subscription row for later months to follow it."
-            )
-        return
     rows = changed_rows(inputs.subscriptions, inputs.month, adjustments)
     if new := [row for row in rows if row not in inputs.subscriptions]:
         yield f"Once this bill is charged, later ones follow it: {'; '.join(map(str, new))}."

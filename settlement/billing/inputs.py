@@ -8,10 +8,10 @@ from typing import Literal
 from pydantic import Field
 
 from settlement.billing.drafts import Unbillable
+from settlement.billing.items import Billed
 from settlement.billing.parties import Customer, Seller
-from settlement.billing.periods import Period
-from settlement.billing.plans import Plan
-from settlement.billing.terms import Billed
+from settlement.billing.periods import Period, day_in
+from settlement.billing.plans import Cadence, Plan
 from settlement.billing.values import Value
 
 AdjustmentKind = Literal[
@@ -31,6 +31,10 @@ class Subscription(Value):
     fee: Decimal | None = None
     """Negotiated, in place of the plan's."""
     trial_end: date | None = None
+    billed_through: date | None = None
+    """Another system has billed its fees up to this day."""
+    inherits: tuple[str, ...] = ()
+    """The fields that its file had no column for, which follow the row before it."""
 
     def __str__(self) -> str:
         name = "" if self.name == MAIN else f" ({self.name})"
@@ -40,7 +44,7 @@ class Subscription(Value):
 
 
 class DailyUsage(Value):
-    """One meter on one of the account's local days: enough for any aggregate over any leg."""
+    """One meter on one of the account's local days: enough for any aggregate over any days."""
 
     meter: str
     day: date
@@ -61,6 +65,12 @@ class Adjustment(Value):
     """Printed on the invoice."""
     quote: str = ""
     """The words of the note that it was read from. Never shown to the customer."""
+    id: int | None = None
+    """Of its row, if it was imported."""
+    months: int | None = None
+    """How long it lasts, from the first paid month. Then `last_day` is the soonest that it ends."""
+    reach: Literal["term", "dates"] | None = None
+    """Whether a discount covers all of a term that begins between its dates, once that is known."""
 
     def covers(self, day: date) -> bool:
         """A missing date leaves that end open."""
@@ -91,6 +101,12 @@ class Adjustment(Value):
         is_change = self.kind in ("change_plan", "change_seats")
         return self.kind == "end_subscription" or (is_change and not self.last_day)
 
+    def within(self, month: Period) -> "Adjustment":
+        """As read from that month's notes, which say nothing of other days."""
+        first_day, last_day = self.first_day or month.first_day, self.last_day or month.last_day
+        dated = {"first_day": first_day, "last_day": last_day, "reach": "dates", "quote": ""}
+        return self.model_copy(update=dated)
+
 
 class Charge(Value):
     """A one-off."""
@@ -104,39 +120,53 @@ class Charge(Value):
     """By default, the bill's."""
 
 
+class BilledMonth(Value):
+    """A month that has been run."""
+
+    plans: dict[str, Plan] = Field(default={})
+    """As they were when the month first used them."""
+    usage: tuple[DailyUsage, ...] = ()
+    """As it stands today."""
+    timezone: str = "UTC"
+    usage_from: datetime | None = None
+    usage_until: datetime | None = None
+
+
+class Timing(Value):
+    """How a plan was billed, up to the end of one term."""
+
+    subscription: str
+    plan: str
+    cadence: Cadence
+    until: date
+
+
 class History(Value):
-    """The account's other bills. Only an account that has had a plan in advance needs them."""
+    """What has been billed, as far back as anything may have changed."""
 
-    since: date
-    """When that first began. A month that ended earlier stays as it was billed."""
-    first_period: str
-    months: dict[str, Literal["run", "open", "cancelled"]] = Field(default={})
-    """Those that have been run. While a month is open, the account's bill has no invoice yet."""
+    since: date | None = None
+    """Only the terms and months that end on or after this are rated. By default, the bill's."""
+    first_period: str | None = None
+    """The config's, or else the first month that was run."""
+    has_first_period: bool = True
+    months: dict[str, BilledMonth] = Field(default={})
+    open_months: tuple[str, ...] = ()
+    """Those whose own bills are still to be drafted."""
     billed: tuple[Billed, ...] = ()
-    adjustments: tuple[Adjustment, ...] = ()
-    """Waived days in any month, and the changes for a few days that other bills were given."""
-
-
-class LateUsage(Value):
-    """What another month comes to now, less what has been billed for it."""
-
-    period: str
-    amount_minor: int
-    currency: str
-    includes_tax: bool = False
-    """Then so does the amount, and the customer pays the plan's price to the penny."""
-    is_restated: bool = False
-    """More than its usage has changed: a wrong file was taken back."""
-
-
-RULES = 2
+    noted: tuple[Adjustment, ...] = ()
+    """What other months' notes were read to mean, apart from changes that became rows."""
+    timings: tuple[Timing, ...] = ()
+    """Oldest first, and only if a plan's timing has been edited since it was billed."""
+    anchors: dict[date, date] = Field(default={})
+    """By a first paid day, the other day from which its terms were counted when invoiced."""
+    unseen: tuple[str, ...] = ()
+    """Months with changes that were left unbilled before the upgrade to items."""
 
 
 class Inputs(Value):
-    rules: int = 1
-    """A bill is always priced by the rules that it was pinned under. 1 is the first release's."""
     account: str
     period: str
+    """A month, or a day."""
     timezone: str
     usage_from: datetime | None = None
     usage_until: datetime | None = None
@@ -150,12 +180,18 @@ class Inputs(Value):
     usage: tuple[DailyUsage, ...] = ()
     adjustments: tuple[Adjustment, ...] = ()
     notes: tuple[str, ...] = ()
-    late: tuple[LateUsage, ...] = ()
     charges: tuple[Charge, ...] = ()
-    history: History | None = None
-    warnings: tuple[str, ...] = ()
-    """For the operator: late usage that this bill can't take."""
+    history: History = Field(default_factory=History)
 
     @property
     def month(self) -> Period:
-        return Period.parse(self.period)
+        return Period.holding(self.period)
+
+    @property
+    def day(self) -> date | None:
+        """Set if the bill is for a day."""
+        return day_in(self.period)
+
+    def kept_plans(self, month: Period) -> dict[str, Plan]:
+        kept = self.history.months.get(str(month))
+        return kept.plans if kept else {}

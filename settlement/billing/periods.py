@@ -2,9 +2,11 @@
 
 import calendar
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cache, cached_property, lru_cache
+from itertools import groupby
 from typing import Self
 from zoneinfo import ZoneInfo
 
@@ -18,11 +20,40 @@ def days_between(first_day: date, last_day: date) -> list[date]:
     return list(map(date.fromordinal, range(first_day.toordinal(), last_day.toordinal() + 1)))
 
 
+def runs_of(days: Iterable[date]) -> list[list[date]]:
+    """Each unbroken run of these days, in order."""
+    # Days in a row have the same distance from their place in the list.
+    runs = groupby(enumerate(sorted(set(days))), lambda each: each[1].toordinal() - each[0])
+    return [[day for _, day in run] for _, run in runs]
+
+
 @lru_cache(4096)
 def months_after(day: date, months: int) -> date:
     """A day that the month lacks is its last."""
     month = Period.of(day).plus(months)
     return date(month.year, month.month, min(day.day, month.days))
+
+
+def day_in(period: str) -> date | None:
+    """A bill is for a month, like 2026-10, or for a day, like 2026-10-15."""
+    return date.fromisoformat(period) if len(period) > len("2026-10") else None
+
+
+def parse_period(text: str) -> str:
+    """A month or a day, as a person gave it."""
+    try:
+        Period.holding(text)
+        if str(day_in(text) or text) == text:
+            return text
+    except (ValueError, SettlementError):
+        pass
+    raise SettlementError(f"{text!r} is not a month or a day. Write it like 2026-10 or 2026-10-15.")
+
+
+def period_name(period: str) -> str:
+    """`October 2026`, or `15 October 2026`."""
+    day = day_in(period)
+    return f"{day.day} {day:%B %Y}" if day else Period.parse(period).name
 
 
 @dataclass(frozen=True, order=True)
@@ -37,6 +68,11 @@ class Period:
         if not match:
             raise SettlementError(f"{text!r} is not a month. Write it like 2026-10.")
         return cls(int(match[1]), int(match[2]))
+
+    @classmethod
+    def holding(cls, period: str) -> Self:
+        """The month of a bill, which may be for one of its days."""
+        return cls.parse(period[: len("2026-10")])
 
     @classmethod
     def of(cls, day: date) -> Self:

@@ -35,7 +35,7 @@ Interval = Literal["month", "quarter", "year"]
 Cadence = Literal["arrears"] | Interval
 """Monthly in arrears, or an interval in advance."""
 
-MONTHS: dict[Interval, int] = {"month": 1, "quarter": 3, "year": 12}
+MONTHS: dict[Cadence, int] = {"arrears": 1, "month": 1, "quarter": 3, "year": 12}
 
 # Python's default of 28 digits would round the product of two 30-digit amounts.
 EXACT = Context(prec=200)
@@ -258,6 +258,8 @@ class Plan(Value):
     billed: Literal["arrears", "advance"] = "arrears"
     interval: Interval = "month"
     includes_tax: bool = False
+    reductions: Literal["credit", "at_renewal"] = "credit"
+    """Whether fewer seats, a cheaper plan or an end are credited, or wait for the term to end."""
     fee: Amount = Decimal(0)
     """For one seat and one interval."""
     minimum: Amount = Decimal(0)

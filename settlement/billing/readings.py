@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from settlement.billing.drafts import Unbillable
 from settlement.billing.inputs import Adjustment, Inputs
-from settlement.billing.legs import CHANGES, legs
 from settlement.billing.money import parse_amount
 from settlement.billing.periods import Period
 from settlement.billing.pricing import price
+from settlement.billing.segments import CHANGES, segments
 from settlement.billing.values import Value
 from settlement.errors import SettlementError
 
@@ -85,7 +85,7 @@ def _check_value(adjustment: Adjustment, inputs: Inputs, currency: str) -> None:
 
 def _check_together(inputs: Inputs, adjustments: Sequence[Adjustment]) -> None:
     """Refuse what would be silently ignored, or would depend on the order of the list."""
-    days = [day for leg in legs(inputs.subscriptions, inputs.month) for day in leg.days]
+    days = [day for each in segments(inputs.subscriptions, inputs.month) for day in each.days]
     seen = set()
     for each in adjustments:
         if each.kind == "waive_days" and not any(map(each.covers, days)):

@@ -5,7 +5,6 @@ from decimal import Decimal
 
 from settlement.billing import india
 from settlement.billing.drafts import TaxLine, Unbillable
-from settlement.billing.inputs import RULES
 from settlement.billing.money import scale
 from settlement.billing.parties import Customer, Seller
 
@@ -36,6 +35,9 @@ class Levy:
         """The taxes that an amount includes."""
         return self._of(gross_minor, sum(self.percents.values(), Decimal(100)))
 
+    def added_to(self, amount_minor: int) -> int:
+        return amount_minor + sum(tax.amount_minor for tax in self.on(amount_minor))
+
     def _of(self, amount_minor: int, whole_percent: Decimal) -> tuple[TaxLine, ...]:
         over, times = whole_percent.as_integer_ratio()
         return tuple(
@@ -48,8 +50,8 @@ class Levy:
         )
 
 
-def levy(seller: Seller, customer: Customer, rules: int = RULES) -> Levy:
-    is_island = rules >= 2 and {seller.country, customer.country} == {"GB", "IM"}
+def levy(seller: Seller, customer: Customer) -> Levy:
+    is_island = {seller.country, customer.country} == {"GB", "IM"}
     is_abroad = customer.country != seller.country and not is_island  # The Isle of Man has UK VAT.
     theirs = None if customer.is_business else seller.tax.consumers_abroad.get(customer.country)
     abroad = {f"{customer.country} VAT": theirs} if is_abroad and theirs else {}

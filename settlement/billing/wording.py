@@ -52,6 +52,12 @@ def prorated(price: Decimal, currency: str, days: int, of: int, seats: int = 1) 
     return f"{rate(price, currency)}{each} × {days}/{of} days"
 
 
+def with_reasons(reasons: Iterable[str]) -> str:
+    """` (Outage; Goodwill)`, to follow a description."""
+    given = "; ".join(dict.fromkeys(filter(None, reasons)))
+    return f" ({given})" if given else ""
+
+
 def days(chosen: Iterable[date]) -> str:
     """`3 to 5, 9 and 20 October 2026`, or `1 September 2026 to 28 February 2027`."""
     return _days(frozenset(chosen))

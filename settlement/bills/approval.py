@@ -6,7 +6,7 @@ from dataclasses import replace
 from settlement.accounts import accounts
 from settlement.billing.approval import ApprovalPolicy
 from settlement.billing.money import spoken
-from settlement.billing.pricing import price
+from settlement.billing.pricing import change_minor
 from settlement.bills import bills, states
 from settlement.bills.bills import Bill
 from settlement.errors import Cause
@@ -37,8 +37,9 @@ def question(policy: ApprovalPolicy, bill: Bill) -> str:
         subject(bill).amount_minor,
         bill.currency,
         noted=bill.reading is not None and not bill.reading.by,
-        model_change_minor=bill.total_minor - price(bill.inputs).total_minor if by_model else None,
+        model_change_minor=change_minor(bill.inputs, bill.adjustments) if by_model else None,
     )
+    asked = " ".join([asked, *bill.draft.doubts]).strip()
     if bill.reading and bill.reading.may_miss:
         asked = f"{asked} The notes may promise something that the model did not find."
     if by_model and not asked and any(each.lasts for each in bill.adjustments):
@@ -54,11 +55,6 @@ def question(policy: ApprovalPolicy, bill: Bill) -> str:
         asked += f" It is paid already ({bill.adopted}), so approving charges nothing."
     if asked and (owed_minor := bill.balance_minor or 0) > 0:
         asked += f" That includes {spoken(owed_minor, bill.currency)} from earlier invoices."
-    if bill.waiting_credit_minor:
-        credit = spoken(bill.waiting_credit_minor, bill.currency)
-        asked += (
-            f" Approving it also approves {credit} of credit for corrected usage or unused time."
-        )
     return asked.strip()
 
 

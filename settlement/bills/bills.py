@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from settlement.billing.drafts import Draft
 from settlement.billing.inputs import Adjustment, Inputs
+from settlement.billing.items import ITEMS, Item
 from settlement.billing.readings import Reading
 from settlement.bills.states import Closing, State
 from settlement.books.journal import BALANCE, Position
@@ -82,13 +83,13 @@ class Bill:
     loaded_at: datetime
     asked_minor: int | None
     """The largest amount that a person has been asked to approve for this draft."""
-    waiting_credit_minor: int | None
-    """Of the account's corrections that wait for approval."""
     joined: str | None
     """The later bill that took over the amount that this one carried."""
     inputs_json: str | None
     reading_json: str | None
     draft_json: str | None
+    items_json: str | None
+    """Its draft's, until they are invoiced."""
     # The account as it is now, not as it was pinned.
     email: str
     stripe_customer: str
@@ -119,6 +120,10 @@ class Bill:
     @cached_property
     def draft(self) -> Draft:
         return _parse_draft(self.draft_json or "")
+
+    @property
+    def items(self) -> list[Item]:
+        return ITEMS.validate_json(self.items_json or "[]")
 
     @cached_property
     def reading(self) -> Reading | None:
@@ -186,10 +191,9 @@ _SELECT = f"""
         (SELECT now() - clock_started_at FROM threads WHERE id = b.id) AS age, now() AS loaded_at,
         (SELECT max(amount_minor) FROM grants WHERE thread_id = b.id AND digest = b.digest)
             AS asked_minor,
-        (SELECT sum(amount_minor)::bigint FROM refunds r JOIN bills o ON o.id = r.bill_id
-         WHERE r.state = 'awaiting_approval' AND corrects IS NOT NULL
-           AND (o.account, o.currency) = (b.account, b.currency)) AS waiting_credit_minor, b.joined,
+        b.joined,
         b.inputs::text AS inputs_json, b.reading::text AS reading_json, b.draft::text AS draft_json,
+        b.items::text AS items_json,
         a.email, coalesce(a.stripe_customer, '') AS stripe_customer, a.terms_days,
         a.collection = 'invoice' AS on_terms, a.payment_method, a.mandate, a.hold AS account_hold,
         {METHOD_IS_REPLACED} AS method_is_replaced,

@@ -4,16 +4,13 @@ import hashlib
 from dataclasses import replace
 
 from settlement.accounts import agreements, sources
-from settlement.accounts.sources import Gathered
 from settlement.billing.drafts import Unbillable
-from settlement.billing.inputs import Adjustment, Inputs
-from settlement.billing.periods import Period
-from settlement.billing.pricing import Pricing, price
+from settlement.billing.inputs import Adjustment
+from settlement.billing.pricing import Pricing
 from settlement.billing.readings import Reading
-from settlement.bills import bills, history, late_usage, states
+from settlement.bills import bills, record, states
 from settlement.bills.bills import Bill
 from settlement.books import journal
-from settlement.config import Settings
 from settlement.errors import Cause, SettlementError
 from settlement.job import Job
 from settlement.ledger import leases
@@ -35,25 +32,6 @@ async def pin_inputs(job: Job) -> Bill:
             raise Hold(Cause.INPUTS, str(problem)) from None
 
 
-async def complete(
-    sql: Sql, settings: Settings, gathered: Gathered | Unbillable, *, again: bool = False
-) -> Inputs:
-    """Add what depends on the account's other bills. `again` if the month was drafted before."""
-    if isinstance(gathered, Unbillable):
-        raise gathered
-    inputs = (
-        await late_usage.add(sql, gathered) if gathered.late_months or again else gathered.inputs
-    )
-    return await history.add(sql, settings, inputs, gathered) if gathered.has_terms else inputs
-
-
-async def _gather(sql: Sql, settings: Settings, bill: Bill) -> Gathered:
-    found = await sources.gather(sql, settings, Period.parse(bill.period), [bill.account])
-    if isinstance(gathered := found[bill.account], Unbillable):
-        raise gathered
-    return gathered
-
-
 async def _check_earlier_changes(sql: Sql, bill: Bill) -> None:
     for earlier in await bills.of_account(sql, bill.account):
         if earlier.period < bill.period and not earlier.collection and _lasting(earlier):
@@ -64,22 +42,19 @@ async def _check_earlier_changes(sql: Sql, bill: Bill) -> None:
 
 
 def _lasting(bill: Bill) -> list[Adjustment]:
-    return [each for each in bill.adjustments if each.lasts and bill.inputs.rules >= 2]
+    return [each for each in bill.adjustments if each.lasts]
 
 
 async def _pin_inputs(sql: Sql, job: Job, bill: Bill) -> Bill:
-    gathered, again = await _gather(sql, job.settings, bill), bill.revision > 1 or bill.edition > 0
+    journal.lock_account(sql, bill.account)
+    gathered = await sources.gather_one(sql, job.settings, bill.period, bill.account)
     if gathered.has_earlier_reading:
         await _check_earlier_changes(sql, bill)
-    if gathered.late_months or gathered.has_terms or again:
-        await journal.lock_account(sql, bill.account)
-    if gathered.inputs.charges:  # Another month's bill, or an import, may be about to take them.
-        await agreements.lock_charges(sql, [bill.account])
-        gathered = await _gather(sql, job.settings, bill)
-    inputs = await complete(sql, job.settings, gathered, again=again)
-    price(inputs)  # Inputs that can't be priced stay unpinned, so correcting them is enough.
-    if inputs.charges:
-        agreements.set_charges(sql, bill.account, bill.id, [each.id for each in inputs.charges])
+    inputs = gathered.inputs
+    pricing = Pricing(inputs)
+    pricing.draft()  # Inputs that can't be priced stay unpinned, so correcting them is enough.
+    record.keep(sql, pricing)
+    record.draft(sql, bill.id, pricing.items)
     bill = replace(bill, inputs_json=inputs.model_dump_json(exclude_none=True))
     sql.queue(
         """UPDATE bills SET inputs = %(inputs)s, seller = %(seller)s, last_import = %(last_import)s
@@ -122,8 +97,8 @@ async def pin_amount(job: Job) -> Bill:
             return bill
         pricing = Pricing(bill.inputs, bill.adjustments)
         draft = pricing.draft()
-        if bill.inputs.history:
-            history.record(sql, bill.id, pricing.billed(), cause=bill.id)
+        if bill.reading or bill.edition:  # Otherwise they are those that it was pinned with.
+            record.draft(sql, bill.id, pricing.items)
         draft_json = draft.model_dump_json()
         made_from = f"{bill.edition}\n{bill.inputs_json}\n{bill.reading_json}\n{draft_json}"
         digest = hashlib.sha256(made_from.encode()).hexdigest()[:32]
@@ -151,7 +126,12 @@ async def pin_amount(job: Job) -> Bill:
 
 
 async def keep_changes(sql: Sql, bill: Bill) -> None:
-    """As the bill is committed: later months follow its change of plan or seats, or its end."""
+    """As the bill is committed, what was read from its notes and approved joins the contract."""
+    if bill.adjustments or bill.draft.doubts:
+        pricing = Pricing(bill.inputs, bill.adjustments)
+        agreements.decide_reach(sql, pricing.reaching(pricing.taken), "term")
+        if bill.adjustments:
+            record.keep(sql, pricing, read=bill.adjustments)
     if changes := _lasting(bill):
         try:
             await agreements.change_subscription(sql, bill.account, bill.inputs.month, changes)
@@ -168,9 +148,8 @@ async def reopen(sql: Sql, bill: Bill, *, reading: Reading | None, keep_inputs: 
             "use `settlement refund`, or `settlement cancel` and then `settlement rebill`."
         )
     states.move(sql, bill.id, "pending")
-    history.forget(sql, bill.id)
     if not keep_inputs:
-        agreements.set_charges(sql, bill.account, bill.id, [])
+        record.forget(sql, bill)
     sql.queue(
         """UPDATE bills SET edition = edition + 1, reading = %(reading)s,
                inputs = CASE WHEN %(keep)s THEN inputs END, draft = NULL, digest = NULL,
@@ -184,7 +163,7 @@ async def reopen(sql: Sql, bill: Bill, *, reading: Reading | None, keep_inputs: 
 
 
 async def erase_notes(sql: Sql, bill: Bill) -> None:
-    """The words go. What they were read to mean stays, because late usage is re-rated with it."""
+    """The words go. What they were read to mean stays, since it explains the amount."""
     if not bill.is_pinned or not bill.inputs.notes:
         return
     unquoted = tuple(each.model_copy(update={"quote": ""}) for each in bill.adjustments)
@@ -201,7 +180,7 @@ async def erase_notes(sql: Sql, bill: Bill) -> None:
 
 
 def erase_customer(sql: Sql, bill: Bill) -> None:
-    """What decides the tax stays, because late usage is priced with it."""
+    """What decides the tax stays, since it explains the amount."""
     if not bill.is_pinned:
         return
     unnamed = {"name": ERASED, "address": ERASED, "email": "", "po_number": None}

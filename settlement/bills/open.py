@@ -1,15 +1,18 @@
-"""Put a month's bills on the queue."""
+"""Put the bills for a month, or for a day, on the queue."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import datetime
 
-from settlement.accounts import sources
-from settlement.accounts.sources import Gathered
+from settlement.accounts import changes, sources
+from settlement.accounts.accounts import check_exists
+from settlement.accounts.sources import Candidate, Gathered
 from settlement.billing import deadlines
 from settlement.billing.drafts import Unbillable
-from settlement.billing.periods import Period
+from settlement.billing.periods import Period, day_in, period_name
 from settlement.billing.pricing import Pricing
-from settlement.bills import bills, draft
+from settlement.bills import bills, record
+from settlement.books import journal
 from settlement.config import Settings
 from settlement.errors import SettlementError
 from settlement.ledger import leases
@@ -20,88 +23,133 @@ from settlement.ledger.sql import Database, Sql
 class Opened:
     new: int = 0
     still_open: int = 0
-    """Accounts in whose time zone the month has not ended."""
+    """Accounts in whose time zone the month has not ended, or the day begun."""
     unsubscribed: int = 0
     """Accounts with usage that no subscription covers."""
-    flagged: int = 0
-    """Accounts with no bill, and a term that is owed back or has gone uncharged."""
+    notices: list[str] = field(default_factory=list)
+    """What goes unbilled or ungiven, each with its account."""
     is_late: bool = False
     """The new bills' invoices will be dated after the law's time limit."""
 
 
-def check_is_ours(settings: Settings, period: Period) -> None:
+def check_is_ours(settings: Settings, period: Period | str) -> None:
     if settings.first_period and str(period) < settings.first_period:
         raise SettlementError(
-            f"{period.name} is before first_period ({settings.first_period}), so it was billed "
-            "elsewhere. If it wasn't, change first_period in settlement.toml."
+            f"{period_name(str(period))} is before first_period ({settings.first_period}), so it "
+            "was billed elsewhere. If it wasn't, change first_period in settlement.toml."
         )
 
 
 async def open_month(
-    database: Database, settings: Settings, period: Period, *, now: datetime | None = None
+    database: Database,
+    settings: Settings,
+    period: Period | str,
+    *,
+    now: datetime | None = None,
+    account: str | None = None,
 ) -> Opened:
-    """Add the bills that are missing, and have the parked ones look again at what they wait for."""
-    opened, ended = Opened(), 0
+    """Add the bills that are missing, and have the parked ones look again at what they wait for.
+
+    `period` may be a day. With `account`, the month doesn't count as run for anybody else.
+    """
+    opened, ended, period = Opened(), 0, str(period)
     async with database.session() as sql:
+        if account:
+            await check_exists(sql, account)
         now = now or (await sql.one("SELECT now() AS at")).at
-        async for batch in sources.candidates(sql, settings, period):
-            due = {}
-            unsure = [each.account for each in batch if not (each.billed or each.has_fee)]
-            gathered = await sources.gather(sql, settings, period, unsure) if unsure else {}
-            for each in batch:
-                if each.billed:
-                    ended += 1
-                elif each.month_ends_at > now:
-                    opened.still_open += 1
-                elif each.has_fee or await _has_lines(
-                    sql, settings, gathered[each.account], opened
-                ):
-                    ended += 1
-                    due[each.account] = each.seller
-                else:
-                    ended += each.subscribed
-            if due:
-                opened.new += await _add(sql, period, due)
+        async for batch in sources.candidates(sql, settings, period, account):
+            opened.still_open += sum(each.due_at > now and not each.billed for each in batch)
+            ready = [each for each in batch if each.due_at <= now and not each.billed]
+            ended += sum(each.billed or each.due_at <= now for each in batch)
+            if due := await _due(database, sql, settings, period, ready, opened):
+                async with sql.connection.transaction():
+                    opened.new += await open_bills(sql, period, due)
                 sellers = filter(None, map(settings.sellers.get, set(due.values())))
-                opened.is_late |= any(deadlines.is_late(s, period, now.date()) for s in sellers)
+                month = Period.holding(period)
+                opened.is_late |= any(deadlines.is_late(s, month, now.date()) for s in sellers)
         if not ended:
             _refuse_if_open(settings, period, now, opened)
-        await sql.run("INSERT INTO months VALUES (%(p)s) ON CONFLICT DO NOTHING", p=str(period))
         if opened.new >= 500:  # The planner would go on thinking of these tables as they were.
             await sql.run("ANALYZE threads, bills")
         await leases.recheck(sql, await _parked(sql, period))
+    if not day_in(period) and not account:
+        async with database.transaction() as sql:
+            await _count_as_run(sql, period)
     return opened
 
 
-async def _add(sql: Sql, period: Period, due: dict[str, str]) -> int:
-    async with sql.connection.transaction():
-        return await open_bills(sql, str(period), due)
+async def _due(
+    database: Database,
+    sql: Sql,
+    settings: Settings,
+    period: str,
+    ready: list[Candidate],
+    opened: Opened,
+) -> dict[str, str]:
+    """The seller of each that has a bill. One that can't be priced has, which is then held."""
+    unsure = [each.account for each in ready if not each.has_fee]
+    gathered = await sources.gather(sql, settings, period, unsure) if unsure else {}
+    unbilled: dict[str, Pricing] = {}
+    for name, each in gathered.items():
+        if isinstance(each, Unbillable):
+            continue
+        with suppress(Unbillable):
+            pricing = Pricing(each.inputs)
+            opened.unsubscribed += bool(each.inputs.usage) and not pricing.is_subscribed
+            opened.notices += [f"{name}: {notice}" for notice in pricing.notices()]
+            if not pricing.is_due:
+                unbilled[name] = pricing
+    if unbilled:
+        async with database.transaction() as writing:
+            await _keep_without_a_bill(writing, settings, unbilled, gathered)
+    return {each.account: each.seller for each in ready if each.account not in unbilled}
 
 
-async def _has_lines(
-    sql: Sql, settings: Settings, gathered: Gathered | Unbillable, opened: Opened
-) -> bool:
-    """An account that can't be priced gets a bill too, which is held with the reason."""
-    try:
-        inputs = await draft.complete(sql, settings, gathered)
-        pricing = Pricing(inputs)
-    except Unbillable:
-        return True
-    opened.unsubscribed += bool(inputs.usage) and (pricing.is_empty or not pricing.is_subscribed)
-    opened.flagged += bool(pricing.term_warnings) and not pricing.is_due
-    return pricing.is_due
+async def _keep_without_a_bill(
+    sql: Sql,
+    settings: Settings,
+    unbilled: dict[str, Pricing],
+    gathered: dict[str, Gathered | Unbillable],
+) -> None:
+    """The month has been run for these accounts too, at today's prices."""
+    for name, pricing in unbilled.items():
+        if pricing.opening or pricing.free:  # Another run may be about to write them.
+            journal.lock_account(sql, name)
+            inputs = (await sources.gather_one(sql, settings, pricing.inputs.period, name)).inputs
+            unbilled[name] = Pricing(inputs)
+            record.settle(sql, name, unbilled[name].free)
+    record.keep(sql, *(each for each in unbilled.values() if each.inputs.subscriptions))
+    seen = min(each.last_import for each in gathered.values() if isinstance(each, Gathered))
+    is_stale = await sql.run("SELECT FROM imports WHERE id > %(seen)s LIMIT 1", seen=seen)
+    waits = (name for name, each in unbilled.items() if is_stale or not each.is_empty)
+    changes.mark(sql, [(name, unbilled[name].since) for name in waits])
 
 
-def _refuse_if_open(settings: Settings, period: Period, now: datetime, opened: Opened) -> None:
+async def _count_as_run(sql: Sql, period: str) -> None:
+    """A month before all others changes which terms may have been billed elsewhere."""
+    if await sql.run("INSERT INTO months VALUES (%(p)s) ON CONFLICT DO NOTHING", p=period):
+        accounts = await sql.all(
+            """SELECT DISTINCT account FROM billed_months WHERE first_day > %(day)s
+               AND NOT EXISTS (SELECT FROM months WHERE period < %(period)s)""",
+            day=(first_day := Period.parse(period).first_day),
+            period=period,
+        )
+        changes.mark(sql, [(row.account, first_day) for row in accounts])
+
+
+def _refuse_if_open(settings: Settings, period: str, now: datetime, opened: Opened) -> None:
     zones = {seller.timezone for seller in settings.sellers.values()}
-    if opened.still_open or min(map(period.ends_at, zones)) > now:
+    if opened.still_open or min(sources.due_at(period, zone) for zone in zones) > now:
+        rule = "is still open, and a month is billed only once it has ended"
+        if day_in(period):
+            rule = "is still to come, and a day is billed only once it has begun"
         raise SettlementError(
-            f"{period.name} is still open, and a month is billed only once it has ended in the "
-            f"account's time zone. For the amounts so far, run: settlement preview {period}"
+            f"{period_name(period)} {rule} in the account's time zone. For the amounts so far, "
+            f"run: settlement preview {period}"
         )
 
 
-async def _parked(sql: Sql, period: Period) -> list[str]:
+async def _parked(sql: Sql, period: str) -> list[str]:
     """This month's, and from any month: cancellations, refunds, mail and whatever met an outage."""
     rows = await sql.all(
         """SELECT id FROM threads t
@@ -109,7 +157,7 @@ async def _parked(sql: Sql, period: Period) -> list[str]:
              AND (kind <> 'bill' OR retries > 0 OR EXISTS (
                  SELECT FROM bills
                  WHERE id = t.id AND (period = %(period)s OR unwinding IS NOT NULL)))""",
-        period=str(period),
+        period=period,
     )
     return [row.id for row in rows]
 
@@ -139,5 +187,7 @@ async def open_bills(sql: Sql, period: str, sellers: dict[str, str], revision: i
 async def open_next_revision(sql: Sql, cancelled: bills.Bill) -> str:
     account, period, revision = cancelled.account, cancelled.period, cancelled.revision + 1
     seller = (await sql.one("SELECT seller FROM accounts WHERE id = %(id)s", id=account)).seller
+    journal.lock_account(sql, account)
+    record.forget(sql, cancelled)
     await open_bills(sql, period, {account: seller}, revision)
     return _identity(seller, account, period, revision)

@@ -4,18 +4,30 @@ from sqlalchemy import (
     BigInteger,
     CheckConstraint,
     Column,
+    Date,
+    DateTime,
     ForeignKey,
     Index,
     Integer,
+    Numeric,
     Table,
     Text,
     UniqueConstraint,
     text,
 )
-from sqlalchemy.dialects.postgresql import ARRAY, JSON, JSONB
+from sqlalchemy.dialects.postgresql import JSON, JSONB
 
 from settlement.bills.states import TRANSITIONS
-from settlement.ledger.tables import counter, metadata, one_of, required, words
+from settlement.ledger.tables import (
+    counter,
+    flag,
+    metadata,
+    one_of,
+    permanent,
+    required,
+    serial,
+    words,
+)
 
 bills = Table(
     "bills",
@@ -28,7 +40,8 @@ bills = Table(
     Column("state", Text, nullable=False, server_default="pending"),
     words("reason"),
     Column("inputs", JSON),
-    Column("last_import", BigInteger),  # Usage from a later import is late.
+    Column("last_import", BigInteger),  # The last that its inputs had seen.
+    Column("items", JSONB),  # Its draft's, until they are invoiced.
     counter("edition"),  # Raised whenever a person changes what the draft is made from.
     Column("reading", JSON),
     Column("draft", JSON),
@@ -71,21 +84,47 @@ bills = Table(
 # The months that have been run, with or without a bill.
 months = Table("months", metadata, Column("period", Text, primary_key=True))
 
-# What a bill, or a credit note against it, charged for each term. See `billing/terms.py`.
-billed_fees = Table(
-    "billed_fees",
+# A month that has been run, as it was for one account.
+billed_months = Table(
+    "billed_months",
     metadata,
-    Column("cause", Text, primary_key=True),
-    required("bill_id", ForeignKey("bills.id")),
-    Column("entries", JSON, nullable=False),
-    Index("billed_fees_bill", "bill_id"),
+    Column("account", Text, ForeignKey("accounts.id", ondelete="CASCADE"), primary_key=True),
+    Column("first_day", Date, primary_key=True),
+    required("timezone"),
+    Column("usage_from", DateTime(timezone=True), nullable=False),
+    Column("usage_until", DateTime(timezone=True), nullable=False),
+    Column("plans", JSONB, nullable=False),
+    Column("adjustments", JSONB),  # Read from its notes.
 )
 
-# What an invoiced month is priced with since an import was undone. See `restatements.py`.
-restatements = Table(
-    "restatements",
+# Append-only: what has been billed. See `billing/items.py`.
+items = Table(
+    "items",
     metadata,
-    Column("bill_id", Text, ForeignKey("bills.id"), primary_key=True),
-    Column("rows", JSONB, nullable=False),
-    Column("follows", ARRAY(Text), nullable=False),
+    serial(),
+    required("account"),
+    Column("bill_id", Text, ForeignKey("bills.id")),
+    Column("cause", Text),  # Of its invoice or credit note, if it has one.
+    Column("day", Date, nullable=False, server_default=text("CURRENT_DATE")),
+    *map(required, ("source", "kind", "subscription", "subject", "plan")),
+    *map(required, ("label", "remark", "working")),
+    Column("quantity", Numeric, nullable=False),
+    Column("price", Numeric),
+    flag("negotiated"),
+    Column("first_day", Date, nullable=False),
+    Column("last_day", Date, nullable=False),
+    required("cadence"),
+    Column("term_start", Date, nullable=False),
+    Column("term_end", Date, nullable=False),
+    flag("at_renewal"),
+    required("currency"),
+    flag("includes_tax"),
+    Column("sign", Integer, nullable=False),
+    Column("amount_minor", BigInteger, nullable=False),
+    Column("net_minor", BigInteger),  # Its part of its document, before tax.
+    Column("tax_minor", BigInteger),
+    Index("items_account", "account", "term_end"),
+    Index("items_bill", "bill_id"),
 )
+
+permanent(items)

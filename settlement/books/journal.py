@@ -164,13 +164,13 @@ async def held_at_stripe(sql: Sql, bill_id: str) -> int:
     return int(row.minor)
 
 
-async def lock_account(sql: Sql, account: str) -> None:
+def lock_account(sql: Sql, account: str) -> None:
     """An account's bills take turns at its balance and its corrections."""
-    await sql.run(f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, hashtext(%(id)s))", id=account)
+    sql.queue(f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, hashtext(%(id)s))", id=account)
 
 
 async def locked_balance(sql: Sql, account: str, currency: str) -> int:
-    await lock_account(sql, account)
+    lock_account(sql, account)
     row = await sql.one(
         f"SELECT ({BALANCE} AND account = %(account)s AND currency = %(currency)s) AS minor",
         account=account,

@@ -23,7 +23,7 @@ from settlement.cli.common import (
 )
 from settlement.cli.output import say
 from settlement.decisions import redraft as drafts
-from settlement.decisions.approvals import decide
+from settlement.decisions.approvals import CORRECTION_REJECTED, decide, limit_discount
 from settlement.decisions.approvals import revoke as withdraw
 from settlement.decisions.redraft import describe
 from settlement.gate import Target
@@ -76,6 +76,9 @@ def reject(
     reading: Annotated[
         bool, typer.Option("--reading", help="Reject only the reading, and bill without it.")
     ] = False,
+    discount: Annotated[
+        bool, typer.Option("--discount", help="Limit a discount to its dates, and bill the rest.")
+    ] = False,
     reason: ReasonOption = "",
     draft: DraftOption = None,
     config: ConfigOption = None,
@@ -83,6 +86,7 @@ def reject(
     """Reject a bill, a refund, or what the model made of a note.
 
     A rejected bill is held, uncharged, until you redraft it, cancel it or revoke the rejection.
+    But if it waits over a correction, that alone is dropped, and the rest is billed.
 
     Example: settlement reject acme 2026-10 --by finance-lead --reason "Usage looks doubled"
     """
@@ -90,8 +94,13 @@ def reject(
     if reading and account and month:
         dismiss_note(account, month, by, reason, draft, config)
         return
-    _decide("rejected", target, by, reason, draft, config)
-    if not ticket:
+    if discount:
+        signature = sign(by, reason)
+        with_database(config, lambda ws, db: limit_discount(db, ws.settings, target, signature))
+        say(f"The discount is limited to its dates. {_NEXT}")
+        return
+    covered = _decide("rejected", target, by, reason, draft, config)
+    if not ticket and covered != CORRECTION_REJECTED:
         say(
             "It is held. Correct its data and use `settlement redraft`, or use `settlement cancel`."
         )
@@ -210,7 +219,7 @@ def _decide(
     reason: str,
     draft: str | None,
     config: ConfigOption,
-) -> None:
+) -> str:
     signature = sign(by, reason)
     covered = with_database(
         config,
@@ -219,6 +228,7 @@ def _decide(
         ),
     )
     say(f"{decision.capitalize()} the {target}: {covered}")
+    return covered
 
 
 def _target(account: str | None, month: str | None, ticket: str | None) -> Target:

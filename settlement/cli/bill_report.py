@@ -45,6 +45,10 @@ def print_story(story: Story, *, in_detail: bool = False) -> None:
     say(f"{standing.name}: {bill.period}{revision}{invoice}", "bold")
     if bill.is_priced:
         print_arithmetic(bill.draft, bill.collection.balance_minor if bill.collection else 0)
+    if any(each.number != bill.invoice or each.sign < 0 for each in story.service):
+        say()
+        rows = ((each.what, each.days, each.amount, each.where) for each in story.service)
+        table(("Service", "Days", ">Amount", "On"), rows)
     say()
     say(
         f"State: {standing.state}. {standing.reason or ''}".strip(),
@@ -68,8 +72,8 @@ def print_story(story: Story, *, in_detail: bool = False) -> None:
         say(warning, "yellow")
     say()
     if events := story.events(in_detail=in_detail):
-        rows = (_row(each, in_detail=in_detail) for each in events)
-        table(("When (UTC)", ">Amount", "What"), rows)
+        told = (_row(each, in_detail=in_detail) for each in events)
+        table(("When (UTC)", ">Amount", "What"), told)
     print_needs(story.needs)
 
 

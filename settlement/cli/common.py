@@ -23,15 +23,17 @@ NEEDS_A_PERSON = 3
 
 
 def _month(text: str | None) -> str | None:
-    from settlement.billing.periods import Period
+    from settlement.billing.periods import parse_period
 
     try:
-        return None if text is None else str(Period.parse(text))
+        return None if text is None else parse_period(text)
     except SettlementError as error:
         raise typer.BadParameter(str(error)) from None
 
 
-_MONTH = typer.Argument(metavar="MONTH", callback=_month, help="Like 2026-10.", show_default=False)
+_MONTH = typer.Argument(
+    metavar="MONTH", callback=_month, help="Like 2026-10, or a bill's day.", show_default=False
+)
 _ACCOUNT = typer.Argument(metavar="ACCOUNT", help="As in the accounts file.", show_default=False)
 _BY = typer.Option("--by", metavar="NAME", help="Who is deciding. It goes on record.")
 _REASON = typer.Option("--reason", "--why", metavar="TEXT", help="Why. It goes on record.")

@@ -49,6 +49,6 @@ def init(
 async def _set_up(workspace: Workspace, move_from: str | None) -> list[str]:
     """Return what a person must bring up to date in the stored data."""
     with find_server(workspace, create=True) as server:
-        await setup.initialise(workspace, moving_from=move_from)
+        notices = await setup.initialise(workspace, moving_from=move_from)
         async with pool_for(workspace, server) as database, database.session() as sql:
-            return await countries.in_doubt(sql) + await rates.lapsed(sql)
+            return notices + await countries.in_doubt(sql) + await rates.lapsed(sql)

@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from settlement.billing.money import spoken
-from settlement.billing.periods import Period
 from settlement.cli import shapes
 from settlement.cli.bill_report import print_arithmetic
 from settlement.cli.common import AllOption, ConfigOption, JsonOption, Month, with_database
@@ -32,11 +31,10 @@ def preview(
 
     Example: settlement preview 2026-10
     """
-    period = Period.parse(month)
     show = _print_json if as_json else partial(_print_text, brief=not every)
     if account and not as_json:
         show = _print_account
-    with_database(config, lambda ws, db: show(month, work_out(db, ws.settings, period, account)))
+    with_database(config, lambda ws, db: show(month, work_out(db, ws.settings, month, account)))
 
 
 async def _print_account(month: str, previews: AsyncIterator[Preview]) -> None:

@@ -18,16 +18,19 @@ from settlement.cli import month_report
 from settlement.cli.common import NEEDS_A_PERSON, ConfigOption, JsonOption, Month, YesOption
 from settlement.cli.output import console, count, progress
 from settlement.cli.workers import help_out, helped, outage, with_worker
-from settlement.corrections.usage import mention_unbilled
+from settlement.corrections.reductions import mention_unbilled
 from settlement.reports import status
 
 if TYPE_CHECKING:
     from settlement.agent.worker import Worker
 log = getLogger(__name__)
 
+_MOST_NOTICES = 10
+
 
 def run(
     month: Month,
+    account: Annotated[str | None, typer.Option(help="Only this account.")] = None,
     workers: Annotated[int, typer.Option(min=1, max=64, help="How many processes to use.")] = 1,
     queue: Annotated[
         bool, typer.Option("--queue", help="Only queue the bills, for `worker` services.")
@@ -38,6 +41,7 @@ def run(
 ) -> None:
     """Bill a month, resume it, and follow up.
 
+    Given a day, like 2026-10-15, it bills the terms in advance and the charges due by then.
     Safe to repeat, safe to run twice at once, and safe to kill. Ctrl-C drains.
 
     Example: settlement run 2026-10
@@ -45,15 +49,17 @@ def run(
     _leave_quietly_if_signalled()
 
     async def bill(worker: "Worker") -> bool:
-        _mention(await worker.open_month(Period.parse(month)), month)
-        if not queue:
+        _mention(await worker.open_month(month, account=account), month)
+        if account and not queue:
+            await worker.work_on_bill(account, month)
+        elif not queue:
             async with helped(worker, workers - 1):
                 await _work_with_progress(worker, month)
         if worker.draining:
             log.warning("Drained. To carry on, run: settlement run %s", month)
         elif not queue:
             await worker.watch()
-            await mention_unbilled(worker.database)
+            await mention_unbilled(worker.database, worker.workspace.settings, month)
         waits = await month_report.report(worker.database, month, as_json=as_json, brief=True)
         if not queue and (error := await outage(worker)):
             raise error
@@ -71,15 +77,14 @@ def _leave_quietly_if_signalled() -> None:
 
 def _mention(opened: Opened, month: str) -> None:
     if opened.is_late:
-        log.warning("%s", deadlines.late_invoices(Period.parse(month)))
+        log.warning("%s", deadlines.late_invoices(Period.holding(month)))
     if opened.still_open:
         accounts = count(opened.still_open, "account")
         log.warning("%s is still open for %s. Run again later.", month, accounts)
-    if opened.flagged:
-        log.warning(
-            f"A term is owed back, or isn't charged ({count(opened.flagged, 'account')}). "
-            f"To see why, run: settlement preview {month}"
-        )
+    for notice in opened.notices[:_MOST_NOTICES]:
+        log.warning("%s", notice)
+    if opened.notices[_MOST_NOTICES:]:
+        log.warning("There is more like that. To see it, run: settlement preview %s --all", month)
     if opened.unsubscribed:
         log.warning(
             f"Usage with no subscription isn't billed ({count(opened.unsubscribed, 'account')}). "

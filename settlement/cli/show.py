@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from settlement.billing.periods import Period
 from settlement.cli import bill_report
 from settlement.cli.common import Account, ConfigOption, Month, with_database
 from settlement.cli.output import say
@@ -35,7 +34,7 @@ def show(
             async with database.snapshot() as sql:
                 bill_report.print_story(await timeline.tell(sql, account, month), in_detail=detail)
         except SettlementError:
-            previews = preview(database, workspace.settings, Period.parse(month), account)
+            previews = preview(database, workspace.settings, month, account)
             if not (found := [each async for each in previews]):
                 raise
             say(f"{account}: {month}, not billed yet", "bold")

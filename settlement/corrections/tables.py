@@ -22,7 +22,7 @@ refunds = Table(
     required("bill_id", ForeignKey("bills.id")),
     Column("amount_minor", BigInteger),  # Null until the model has proposed one.
     Column("moves_money", Boolean, nullable=False, server_default="true"),  # Else only a note.
-    Column("corrects", Text),  # The month whose usage it corrects, or `fees`.
+    Column("corrects", Text),  # Set if a run opened it, for a reduction: `fees` or `usage`.
     Column("adopted", Text),  # The provider's id for a refund that was made in its dashboard.
     words("reason"),
     required("requested_by"),

@@ -15,6 +15,7 @@ from psycopg.rows import dict_row
 from sqlalchemy import Engine, MetaData, NullPool, create_engine, text
 from sqlalchemy.exc import ProgrammingError
 
+from settlement.config import Settings
 from settlement.database import admission, old_copy
 from settlement.errors import SettlementError
 from settlement.ledger.sql import Database, Sql
@@ -51,13 +52,15 @@ def alembic_config() -> Config:
     return config
 
 
-async def upgrade(url: str, region: str, *, moving_from: str | None = None) -> None:
-    """Safe to repeat, and to run twice at once."""
+async def upgrade(
+    url: str, region: str, *, moving_from: str | None = None, settings: Settings | None = None
+) -> list[str]:
+    """Return what the migrations have to tell. Safe to repeat, and to run twice at once."""
     sql = await Database(url).connect()
     async with sql.connection, _our_turn(sql):
         await asyncio.to_thread(_refuse_a_stranger, url, region, moving_from)
         try:
-            await asyncio.to_thread(_migrate, url, region)
+            return await asyncio.to_thread(_migrate, url, region, settings)
         except ProgrammingError as error:  # The migrations are one transaction, now undone.
             if isinstance(error.orig, DuplicateTable | DuplicateFunction | DuplicateObject):
                 raise _clash(str(error.orig.diag.message_primary)) from None
@@ -113,7 +116,7 @@ def _clash(what: str) -> SettlementError:
     )
 
 
-def _migrate(url: str, region: str) -> None:
+def _migrate(url: str, region: str, settings: Settings | None) -> list[str]:
     # The checkpointer's tables come first, so that a stamped database is a complete one.
     with psycopg.connect(
         url, autocommit=True, prepare_threshold=None, row_factory=dict_row
@@ -121,7 +124,8 @@ def _migrate(url: str, region: str) -> None:
         PostgresSaver(connection).setup()
     with engine(url).begin() as transaction:
         config = alembic_config()
-        config.attributes["connection"] = transaction
+        notices: list[str] = []
+        config.attributes.update(connection=transaction, settings=settings, notices=notices)
         command.upgrade(config, "head")
         transaction.execute(
             text(f"""INSERT INTO installation AS i (region, workspace, identity)
@@ -130,3 +134,4 @@ def _migrate(url: str, region: str) -> None:
                         identity = coalesce(i.identity, excluded.identity)"""),
             {"region": region},
         )
+    return notices

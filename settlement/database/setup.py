@@ -29,6 +29,9 @@ def write_starter(config_path: Path, region: str) -> None:
         raise SettlementError(f"Can't write {config_path}: {error.strerror}.") from None
 
 
-async def initialise(workspace: Workspace, *, moving_from: str | None = None) -> None:
+async def initialise(workspace: Workspace, *, moving_from: str | None = None) -> list[str]:
+    settings = workspace.settings
     with find_server(workspace, create=True) as server:
-        await schema.upgrade(server.url, workspace.settings.region, moving_from=moving_from)
+        return await schema.upgrade(
+            server.url, settings.region, moving_from=moving_from, settings=settings
+        )

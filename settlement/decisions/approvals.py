@@ -4,20 +4,25 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
+from settlement.accounts import agreements
 from settlement.billing.inputs import Adjustment
 from settlement.billing.money import spoken
-from settlement.billing.pricing import price
-from settlement.bills import bills, states
+from settlement.billing.pricing import Pricing, price
+from settlement.bills import bills, record, states
 from settlement.bills.approval import outdated, rejection
 from settlement.bills.bills import Bill
+from settlement.bills.draft import reopen
+from settlement.books import journal
 from settlement.config import Settings
-from settlement.corrections import automatic, credit_notes, refunds, usage
+from settlement.corrections import credit_notes, reductions, refunds
 from settlement.corrections.refunds import Ticket
 from settlement.errors import Cause, SettlementError
 from settlement.gate import Overtaken, Signature, Target, deciding
 from settlement.ledger import grants, leases
 from settlement.ledger.grants import Subject
 from settlement.ledger.sql import Database, Sql
+
+CORRECTION_REJECTED = "What was in doubt won't be billed. The rest of the bill goes ahead."
 
 
 @dataclass(frozen=True)
@@ -125,13 +130,15 @@ async def decide(
         if refund and not (rejected or refund.moves_money):
             await _issue_credit(sql, settings, refund)
         elif refund:
+            if refund.corrects:
+                await reductions.reject(sql, settings, refund)
             await refunds.set_state(
                 sql, refund.id, "refused" if rejected else "granted", rejected or ""
             )
+        elif rejected and await _reject_corrections(sql, bill):
+            return CORRECTION_REJECTED
         else:
             states.move(sql, subject.thread_id, "pending")
-            if not rejected:
-                await _approve_corrections(sql, settings, target.account, subject, signature)
         await leases.wake(sql, subject.thread_id)
         if rejected and not refund:
             await leases.hold(sql, subject.thread_id, Cause.REJECTED, rejected)
@@ -139,32 +146,42 @@ async def decide(
         return covered if refund or rejected else f"{covered} {await outdated(sql, bill)}".strip()
 
 
-async def _approve_corrections(
-    sql: Sql, settings: Settings, account: str, bill: Subject, signature: Signature
-) -> None:
-    """Those that the bill's question named, so that their credit comes off this very bill."""
-    asked = await grants.find(sql, bill)
-    for ticket in await automatic.waiting(sql, account):
-        own = await grants.find(sql, ticket.subject)
-        is_named = asked and own and own.requested_at <= asked.requested_at
-        if (
-            is_named
-            and ticket.currency == bill.currency
-            and await usage.is_still_due(sql, settings, ticket)
-        ):
-            if why := settings.approval.objection(signature.by, ticket.amount_minor, bill.currency):
-                raise SettlementError(f"{why} The credit that waits with it is more.")
-            await grants.decide(sql, ticket.subject, "approved", by=signature.by, why=signature.why)
-            signature.log(sql, ticket.id, "approved")
-            await _issue_credit(sql, settings, ticket)
-
-
 async def _issue_credit(sql: Sql, settings: Settings, ticket: Ticket) -> None:
-    if ticket.corrects and not await usage.is_still_due(sql, settings, ticket):
-        raise SettlementError("The amount has changed again. Run the month, then look again.")
     await grants.spend(sql, ticket.subject, on=ticket.id)
     await leases.wake(sql, ticket.id)
-    await credit_notes.issue(sql, settings, ticket)
+    await (reductions.approve if ticket.corrects else credit_notes.issue)(sql, settings, ticket)
+
+
+async def _reject_corrections(sql: Sql, bill: Bill) -> bool:
+    """Settle those that the bill was in doubt for, and draft the rest again. False if none."""
+    if not bill.draft.doubts or not (items := Pricing(bill.inputs, bill.adjustments).doubtful()):
+        return False
+    journal.lock_account(sql, bill.account)
+    record.settle(sql, bill.account, [each.but(source="rejected") for each in items], bill.id)
+    await reopen(sql, bill, reading=bill.reading, keep_inputs=False)
+    return True
+
+
+async def limit_discount(
+    database: Database, settings: Settings, target: Target, signature: Signature
+) -> None:
+    """Keep the discounts that outrun their dates within them. The next run works it out again."""
+    async with deciding(database, target, signature, "discount_limited") as (sql, bill):
+        subject, refund = await _subject(sql, target, bill)
+        ids = []
+        if refund and (found := await reductions.of_ticket(sql, settings, refund)):
+            ids = found.pricing.reaching(found.differences) if not refund.credit_note else []
+        elif not refund and bill.is_priced and not bill.collection:
+            pricing = Pricing(bill.inputs, bill.adjustments)
+            ids = pricing.reaching(pricing.taken)
+        if not ids:
+            raise Overtaken(f"The {target} has no discount that waits to be limited to its dates.")
+        signature.need_approver(settings, subject.amount_minor, subject.currency)
+        agreements.decide_reach(sql, ids, "dates")
+        if refund:
+            await reductions.withdraw(sql, refund)
+        else:
+            await reopen(sql, bill, reading=bill.reading, keep_inputs=False)
 
 
 async def revoke(

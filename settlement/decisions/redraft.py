@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from settlement.billing.inputs import Adjustment
-from settlement.billing.pricing import price
+from settlement.billing.pricing import change_minor, price
 from settlement.billing.readings import Reading, check_adjustments
 from settlement.bills.approval import POLICY
 from settlement.bills.draft import reopen
@@ -41,13 +41,14 @@ async def adjust(
                 f"The bill for {account} in {period} has no inputs yet. First run: "
                 f"settlement run {period}"
             )
+        if bill.inputs.day:
+            raise SettlementError("Adjustments go on a month's bill. Or import them as a file.")
         if not adjustments and not bill.inputs.notes and not bill.adjustments:
             raise SettlementError(f"The bill for {account} in {period} has no note to dismiss.")
         check_adjustments(bill.inputs, adjustments)
         # Nobody reviews a discount, so it takes an approver. The new draft checks the total.
-        before, after = price(bill.inputs), price(bill.inputs, adjustments)
-        change_minor = abs(after.total_minor - before.total_minor)
-        signature.need_approver(settings, change_minor, after.currency)
+        currency = price(bill.inputs, adjustments).currency
+        signature.need_approver(settings, abs(change_minor(bill.inputs, adjustments)), currency)
         reading = Reading(adjustments=tuple(adjustments), by=signature.by)
         await reopen(sql, bill, reading=reading, keep_inputs=True)
 

@@ -10,7 +10,7 @@ from settlement.billing import deadlines, numbering
 from settlement.billing.credits import credit
 from settlement.billing.drafts import Document
 from settlement.billing.parties import Seller
-from settlement.bills import bills
+from settlement.bills import bills, record
 from settlement.books import journal
 from settlement.config import Settings
 from settlement.database import old_copy
@@ -201,11 +201,12 @@ async def issue_invoice(sql: Sql, bill: bills.Bill, collection: bills.Collection
         period=bill.period,
         seller=bill.inputs.seller,
         customer=bill.inputs.customer,
-        draft=bill.draft.model_copy(update={"warnings": ()}),
+        draft=bill.draft.model_copy(update={"warnings": (), "doubts": ()}),
         exchange=await exchange.on(sql, bill.inputs.seller, bill.currency, today),
         balance_minor=collection.balance_minor,
         carried_forward=collection.status == "carried",
     )
+    record.invoice(sql, bill)
     issue(sql, invoice, cause=bill.id, bill_id=bill.id, seller=bill.seller)
 
 

@@ -29,7 +29,7 @@ async def objection(sql: Sql, inputs: Inputs, draft: Draft, day: date) -> str:
     # With or without tax, a lapsed rate would value the invoice in the books.
     if rate and rate.last_day < day and draft.total_minor:
         problem = f"The exchange rate for {rate.key} lapsed after {rate.last_day}."
-    elif rate is None and is_due and inputs.rules >= 2:
+    elif rate is None and is_due:
         problem = (
             f"Its {inputs.seller.tax.scheme.upper()} must also be shown in {home}, and there is no "
             f"exchange rate for {draft.currency} today."

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from providers.text import one_line
+from settlement.billing import wording
 from settlement.billing.drafts import Document, Line
 from settlement.billing.india import gst_state_number, state_code, state_name
 from settlement.billing.parties import Customer, Seller
-from settlement.billing.periods import Period
+from settlement.billing.periods import Period, period_name
 from settlement.billing.tax import HOME_TAXES
 from settlement.documents import figures
 
@@ -83,7 +84,7 @@ def view_of(document: Document) -> View:
         title=_title(document),
         number=one_line(document.number),
         issued_on=figures.day(document.issued_on),
-        period=Period.parse(document.period).name,
+        period=service_days(document),
         account=one_line(document.account),
         corrects=one_line(document.corrects or ""),
         reason=one_line(document.reason),
@@ -104,6 +105,17 @@ def view_of(document: Document) -> View:
         portal_url=seller.portal_url or "",
         notes=_notes(document),
     )
+
+
+def service_days(document: Document) -> str:
+    """The days that it charges for, which are often not those of its bill's month."""
+    lines = document.draft.lines
+    days = [day for line in lines for day in (line.first_day, line.last_day) if day]
+    if not days:
+        return period_name(document.period)
+    first_day, last_day, month = min(days), max(days), Period.of(min(days))
+    is_a_month = (first_day, last_day) == (month.first_day, month.last_day)
+    return month.name if is_a_month else wording.span(first_day, last_day)
 
 
 def place_of_supply(document: Document) -> str:
@@ -165,7 +177,9 @@ def _facts(document: Document) -> tuple[Entry, ...]:
         facts["Corrects invoice"] = document.corrects
     if document.corrects_issued_on:
         facts["Invoice date"] = figures.day(document.corrects_issued_on)
-    facts["Billing period"] = Period.parse(document.period).name
+    facts["Billing period"] = period_name(document.period)
+    if service_days(document) != facts["Billing period"]:
+        facts["Service"] = service_days(document)
     facts["Account"] = document.account
     if tax.scheme == "gst":
         facts["Place of supply"] = place_of_supply(document)

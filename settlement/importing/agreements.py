@@ -26,14 +26,6 @@ from settlement.importing.rows import Invalid, Row
 
 MOST_NOTE_CHARACTERS = 10_000
 MOST_MONTHS = 1200
-_BY_BILLS = (
-    "`months` counts bills, so these may last longer than you meant. To end one on a date, give "
-    "last_day instead:"
-)
-_BY_DATES = (
-    "These come off the whole of any bill for their months, which may hold a long term's fee or "
-    "not exist at all. For the next bill, whenever it is, give `months` as 1:"
-)
 
 Additive = TypeVar("Additive", Adjustment, Note)
 
@@ -75,8 +67,7 @@ def _read_adjustment(
     first_day = row.day("first_day", zone)
     months = None if row.is_empty("months") else _months(row, kind, first_day)
     if months:
-        first = Period.of(first_day)
-        first_day, last_day = first.first_day, first.plus(months - 1).last_day
+        last_day = Period.of(first_day).plus(months - 1).last_day
     else:
         last_day = row.last_day("last_day", zone, first_day)
     value = None
@@ -88,9 +79,6 @@ def _read_adjustment(
         days = (last_day - first_day).days + 1
         if row.number("value") not in (0, days):
             raise Invalid("value", f"the dates waive {days}; correct them, or leave this empty")
-    longer = [plan.interval for plan in plans[account] if plan.interval != "month"]
-    if longer and kind != "waive_days" and months != 1:
-        row.remark(_BY_BILLS if months else _BY_DATES, f"{account} pays by the {longer[0]}")
     reason = row.optional("reason") or ""
     return Adjustment(account, kind, value, first_day, last_day, reason, months)
 

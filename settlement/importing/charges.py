@@ -26,7 +26,7 @@ async def store(batch: Batch) -> None:
                 f"{batch.report.file}: lines {first} and {line} give the id "
                 f"{quoted(row.reference)} to different charges. Correct one of them."
             )
-    billed = await agreements.lock_charges(batch.sql, [row.account for row in change.stored])
+    billed = await agreements.billed_charges(batch.sql, [row.account for row in change.stored])
     replaced = {row for row in change.unmentioned if row.key in named}
     fixed = [row for row in change.unmentioned if change.stored[row] in billed]
     if batch.options.overlap == "replace":

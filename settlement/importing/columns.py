@@ -49,6 +49,7 @@ _COLUMNS: dict[Kind, dict[str, str]] = {
         "*subscription": "",
         "*fee": "",
         "*trial_end": "trial_ends trial_end_date",
+        "*billed_through": "paid_through paid_to billed_to billed_until invoiced_through",
         "*status": "",
         "*interval": "frequency billing_interval billing_frequency billing_cycle",
         "*currency": "",

@@ -1,8 +1,8 @@
 """A file's rows beside the stored ones, for the kinds that are few enough to hold at once."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Generic, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -69,10 +69,14 @@ async def compare(
 
     found: list[tuple[Record, T | str]] = batch.read_all(row_or_account)
     change: Comparison[T] = Comparison(shape, {}, {}, set())
+    copies = Counter[Charge]()
     for record, value in found:
         if isinstance(value, str):
             change.emptied.add(value)
         else:
+            if isinstance(value, Charge) and not value.reference:  # Equal ones all count.
+                copies[value] += 1
+                value = replace(value, copy=copies[value])
             change.lines.pop(value, None)  # Its place is that of its last line.
             change.lines[value] = record.line
     batch.report.duplicate = len(found) - len(change.lines)
@@ -93,7 +97,7 @@ async def write(batch: Batch, change: Comparison[T], dropped: list[T], replaced:
     before = {row.key: row for row in replaced if isinstance(row, Subscription | Charge)}
     for row in added:
         if isinstance(row, Subscription | Charge) and (old := before.get(row.key)):
-            what = f"{old}: {differences(asdict(old), asdict(row))}"
+            what = f"{old}: {differences(asdict(old), asdict(row) | _kept(old))}"
             report.changes.append(Change("updated", what))
         else:
             report.changes.append(Change("new", str(row)))
@@ -101,23 +105,28 @@ async def write(batch: Batch, change: Comparison[T], dropped: list[T], replaced:
     await batch.refresh_statistics(report.kind)
 
 
+def _kept(row: Subscription | Charge) -> dict[str, object]:
+    return {"inherits": row.inherits} if isinstance(row, Subscription) else {}
+
+
 async def tell_of_pinned(
     batch: Batch, accounts: set[str], differs: Callable[[str, Period], bool]
 ) -> None:
     pinned = await batch.sql.all(
         """SELECT account, period FROM bills
-           WHERE account = ANY(%(accounts)s) AND inputs IS NOT NULL AND state <> 'cancelled'
+           WHERE account = ANY(%(accounts)s) AND inputs IS NOT NULL AND unwinding IS NULL
+             AND (items IS NOT NULL OR %(is_note)s)
            ORDER BY period DESC, account""",
         accounts=list(accounts),
+        is_note=batch.report.kind == "notes",
     )
     bills = [
-        f"{b.account} {b.period}" for b in pinned if differs(b.account, Period.parse(b.period))
+        f"{b.account} {b.period}" for b in pinned if differs(b.account, Period.holding(b.period))
     ]
     if bills:
         batch.report.notices.append(
             "These bills are already drafted, and stay as they are. For one that isn't charged "
-            f"yet, `settlement redraft ACCOUNT MONTH` reads it again. If the account has a plan in "
-            f"advance, its next bill corrects the fees.\n{listed(bills)}"
+            f"yet, `settlement redraft ACCOUNT MONTH` reads it again.\n{listed(bills)}"
         )
 
 

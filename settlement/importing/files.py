@@ -10,17 +10,26 @@ from tempfile import TemporaryFile
 from psycopg import Rollback
 
 from settlement import plugins
-from settlement.accounts import imports
+from settlement.accounts import changes, imports
 from settlement.config import Settings
 from settlement.errors import SettlementError
-from settlement.importing import accounts, agreements, charges, rates, rejects, subscriptions, usage
+from settlement.importing import (
+    accounts,
+    agreements,
+    charges,
+    effects,
+    rates,
+    rejects,
+    subscriptions,
+    usage,
+)
 from settlement.importing.batch import Batch, Progress
 from settlement.importing.columns import Columns
 from settlement.importing.formats.delimited import Delimited
 from settlement.importing.formats.table import Table
 from settlement.importing.formats.text import TextFile
 from settlement.importing.options import Kind, Options
-from settlement.importing.report import Report, RowsRejected
+from settlement.importing.report import Report, RowsRejected, listed
 from settlement.ledger.sql import Database
 
 __all__ = ["Kind", "Options", "Report", "RowsRejected", "import_file"]
@@ -74,7 +83,10 @@ async def import_file(
         async with database.long_transaction() as sql:
             import_id = await imports.begin(sql, kind, name, digest)
             batch = Batch(import_id, sql, settings, options, table, report, rejected, on_progress)
+            earlier = await changes.outstanding(sql)
             await (store or STORES[kind])(batch)
+            if found := await effects.corrections(sql, settings, earlier):
+                report.notices.append(f"{effects.HEADING}\n{listed(found)}")
             report.notices += batch.remarks.notices()
             if unused := ", ".join(table.unused_headings):
                 report.notices.append(f"Columns not used: {unused[:500]}.")

@@ -7,9 +7,11 @@ from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 from settlement.accounts.agreements import Subscription
+from settlement.billing import inputs
 from settlement.billing.inputs import MAIN
 from settlement.billing.periods import DAY, Period
 from settlement.billing.plans import MONTHS, Plan
+from settlement.billing.segments import INHERITED, resolved
 from settlement.billing.wording import quoted
 from settlement.config import Settings
 from settlement.importing.cells import key
@@ -26,7 +28,6 @@ _INTERVALS = {
     "quarter": ("quarter", "quarterly", "3months", "every3months"),
     "year": ("year", "yearly", "annual", "annually", "1year", "12months", "peryear"),
 }
-_NOT_KEPT = "These rows don't keep what the row before them had. To keep it, add its column:"
 
 
 class Reader:
@@ -51,29 +52,36 @@ class Reader:
         if row.has("end"):
             found = replace(found, last_day=_end(row, "end", zone, found.first_day))
         if row.has("trial_end"):
-            found = replace(found, trial_end=_end(row, "trial_end", zone))
-        _check_status(row, found.last_day, found.trial_end)
+            found = replace(found, trial_end=_trial_end(row, zone))
+        if row.has("billed_through"):
+            found = replace(found, billed_through=_end(row, "billed_through", zone))
+        found = replace(found, inherits=tuple(e for e in found.inherits if not row.has(e)))
+        others = [each.priced for each in self._stored.get(account, []) if not self._replacing]
+        for whole in resolved([*others, found.priced]):
+            if (whole.name, whole.start) == (name, found.first_day):
+                _check_status(row, whole.end, whole.trial_end)
         return found
 
     def _basis(self, row: Row, account: str, name: str, zone: ZoneInfo) -> Subscription:
-        """The row, with stored values in place of the columns that the file lacks."""
+        """The stored row that it changes, or a new one that follows the row before it."""
         is_dated = any(map(row.has, ("start", "plan", "seats", "fee")))
         start = row.day("start", zone) if is_dated else date.max
-        before = self._in_force(account, name, start)
-        if not row.has("plan") and not self._replacing:
-            if before is None or (is_dated and (before.last_day or start) < start):
-                raise Invalid("account", "it has no such subscription; add the columns plan, start")
-            return replace(before, first_day=start) if is_dated else before
-        plan = row.choice("plan", self._settings.plans, "a plan in settlement.toml")
-        if before and not self._replacing:
-            fee = before.fee if plan == before.plan else None
-            if before.first_day == start:
-                return replace(before, plan=plan, fee=fee)
-            if fee is not None and not row.has("fee"):
-                row.remark(_NOT_KEPT, f"{account} had the fee {fee:f}")
-            if before.seats > 1 and not row.has("seats"):
-                row.remark(_NOT_KEPT, f"{account} had {before.seats:,} seats")
-        return Subscription(account, plan, start, None, 1, name)
+        before = None if self._replacing else self._in_force(account, name, start)
+        if row.has("plan") or self._replacing:
+            plan = row.choice("plan", self._settings.plans, "a plan in settlement.toml")
+        elif before and not (is_dated and (self._whole(before).end or start) < start):
+            plan = self._whole(before).plan
+        else:
+            raise Invalid("account", "it has no such subscription; add the columns plan, start")
+        if before and (before.first_day == start or not is_dated):
+            is_same = plan == self._whole(before).plan
+            return replace(before, plan=plan, fee=before.fee if is_same else None)
+        return Subscription(account, plan, start, None, 1, name, inherits=INHERITED)
+
+    def _whole(self, stored: Subscription) -> inputs.Subscription:
+        rows = resolved([each.priced for each in self._stored[stored.account]])
+        key = (stored.subscription, stored.first_day)
+        return next((each for each in rows if (each.name, each.start) == key), stored.priced)
 
     def _plan(self, row: Row, name: str) -> Plan:
         """An interval and a currency belong to the plan, so the file's must be the same."""
@@ -190,6 +198,11 @@ def _fee(row: Row, plan: Plan) -> Decimal | None:
 def _end(row: Row, column: str, zone: ZoneInfo, first_day: date = date.min) -> date | None:
     day = date.max if row.is_empty(column) else row.last_day(column, zone, first_day)
     return None if day == date.max else day
+
+
+def _trial_end(row: Row, zone: ZoneInfo) -> date | None:
+    """One in 9999 never ends."""
+    return None if row.is_empty("trial_end") else row.last_day("trial_end", zone, date.min)
 
 
 def _check_status(row: Row, end: date | None, trial_end: date | None) -> None:

@@ -5,8 +5,8 @@ from datetime import date
 from settlement.accounts import agreements
 from settlement.accounts.agreements import Subscription
 from settlement.billing import endings
-from settlement.billing.legs import legs
 from settlement.billing.periods import Period
+from settlement.billing.segments import resolved, segments
 from settlement.importing.batch import Batch
 from settlement.importing.comparison import by_account, compare, tell_of_pinned, write
 from settlement.importing.report import MOST_LISTED, Problem, listed
@@ -40,7 +40,9 @@ async def store(batch: Batch) -> None:
     await tell_of_pinned(
         batch,
         accounts,
-        lambda account, month: _legs(before[account], month) != _legs(after[account], month),
+        lambda account, month: (
+            _segments(before[account], month) != _segments(after[account], month)
+        ),
     )
 
 
@@ -50,7 +52,7 @@ def _tell_of_endings(
     """`accounts` has each one's rows before and after the import."""
     cut, stopped, doubled = [], [], []
     for account, rows in accounts.items():
-        before, after = ([row.priced for row in each] for each in rows)
+        before, after = (resolved([row.priced for row in each]) for each in rows)
         known = set(endings.superseded(before))
         cut += [
             f"{account}: {endings.takeover(*pair)}"
@@ -83,5 +85,5 @@ def _tell_of_endings(
     batch.report.notices += [f"{text}\n{listed(rows)}" for text, rows in headings.items() if rows]
 
 
-def _legs(rows: list[Subscription], month: Period) -> object:
-    return legs([row.priced for row in rows], month)
+def _segments(rows: list[Subscription], month: Period) -> object:
+    return segments([row.priced for row in rows], month)

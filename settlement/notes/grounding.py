@@ -9,8 +9,8 @@ from datetime import date
 from decimal import Decimal
 
 from settlement.billing.inputs import MAIN, Adjustment, Inputs
-from settlement.billing.legs import CHANGES, legs
 from settlement.billing.pricing import price
+from settlement.billing.segments import CHANGES, segments
 from settlement.notes import clauses, figures
 from settlement.notes.clauses import Clause, Topic
 from settlement.notes.days import Span
@@ -26,7 +26,11 @@ class Stated:
         self.clauses = clauses.standing(inputs.notes, self.month)
         self.spans = [span for clause in self.clauses for span in clause.spans]
         self.steps = [n for clause in self.clauses for n in figures.seat_steps(clause.words)]
-        self.legs = [leg for leg in legs(inputs.subscriptions, self.month) if leg.name == MAIN]
+        self.segments = [
+            segment
+            for segment in segments(inputs.subscriptions, self.month)
+            if segment.name == MAIN
+        ]
 
     def says(self, pattern: re.Pattern[str]) -> bool:
         return any(pattern.search(clause.words) for clause in self.clauses)
@@ -156,10 +160,10 @@ class Stated:
 
     def _stepped(self, clause: Clause) -> dict[int, Decimal]:
         """The total after the notes' only step. A row from this month may hold it already."""
-        is_old = len(self.legs) == 1 and self.legs[0].start < self.month.first_day
+        is_old = len(self.segments) == 1 and self.segments[0].start < self.month.first_day
         if not is_old or len(self.steps) != 1 or figures.seat_counts(clause.words):
             return {}
-        return {n: Decimal(self.legs[0].seats + n) for n in figures.seat_steps(clause.words)}
+        return {n: Decimal(self.segments[0].seats + n) for n in figures.seat_steps(clause.words)}
 
     def _waived(self, adjustments: Sequence[Adjustment]) -> set[date]:
         month = Span(self.month.first_day, self.month.last_day).days_in(self.month)

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from providers.contracts import Model
 from settlement.billing.drafts import Unbillable
 from settlement.billing.inputs import Adjustment, Inputs
-from settlement.billing.legs import CHANGES, legs
 from settlement.billing.readings import MOST_ADJUSTMENTS, Reading, check_adjustments
+from settlement.billing.segments import CHANGES, segments
 from settlement.notes import prompts
 from settlement.notes.answers import (
     MOST_CHARACTERS,
@@ -69,13 +69,17 @@ async def read_notes(model: Model, inputs: Inputs) -> Reading:
 
 def _question(inputs: Inputs) -> str:
     """All that the model sees. It has no names, addresses, ids or prices."""
-    month_legs = legs(inputs.subscriptions, inputs.month)
-    own_plans = (inputs.plans[leg.plan] for leg in month_legs if leg.plan in inputs.plans)
+    month_segments = segments(inputs.subscriptions, inputs.month)
+    own_plans = (
+        inputs.plans[segment.plan] for segment in month_segments if segment.plan in inputs.plans
+    )
     currency = next((plan.currency for plan in own_plans), None)
     question = {
         "month": inputs.period,
         "currency": currency,
-        "subscriptions": [{"plan": leg.plan, "seats": leg.seats} for leg in month_legs],
+        "subscriptions": [
+            {"plan": segment.plan, "seats": segment.seats} for segment in month_segments
+        ],
         "plans": sorted(name for name, plan in inputs.plans.items() if plan.currency == currency),
         "notes": inputs.notes,
     }
@@ -154,7 +158,7 @@ def _adjustment(item: object, stated: Stated) -> Adjustment | None:
 
 def _without_restatements(found: tuple[Adjustment, ...], stated: Stated) -> tuple[Adjustment, ...]:
     """Of "Starter from the 17th, seats as they are", a model reports the seats too."""
-    rows = stated.legs
+    rows = stated.segments
     now = {"change_plan": {r.plan for r in rows}, "change_seats": {str(r.seats) for r in rows}}
     same = [each for each in found if now.get(each.kind) == {each.value}]
     # After a change for good, the old value is a change back.

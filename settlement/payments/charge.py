@@ -6,7 +6,7 @@ from dataclasses import replace
 from providers.contracts import largest_payment_minor
 from settlement.billing.approval import limit_minor
 from settlement.billing.money import CURRENCIES, spoken
-from settlement.bills import approval, bills, draft
+from settlement.bills import approval, bills, draft, record, states
 from settlement.bills.bills import Bill, Collection
 from settlement.books import journal
 from settlement.documents import documents, exchange
@@ -36,6 +36,8 @@ async def charge_once(job: Job, pinned: Subject) -> Bill:
                 if not _is_as_pinned(bill, pinned) or bill.adopted:
                     return bill
                 collection = await _fix_amount(sql, job, bill)
+                if not bill.draft.lines:
+                    return await _drop(sql, bill)
                 documents.check_next_invoice_number(sql, bill)
                 payments.commit(sql, bill.id, collection)
                 bill = replace(bill, collection=collection)
@@ -59,7 +61,6 @@ async def _fix_amount(sql: Sql, job: Job, bill: Bill) -> Collection:
     if approval.is_needed(policy, bill):
         await approval.spend(sql, policy, approval.subject(bill), approval.question(policy, bill))
 
-    await _check_corrections(sql, bill)
     today = documents.day_of_issue(bill, bill.inputs.seller)
     if why := await exchange.objection(sql, bill.inputs, bill.draft, today):
         raise Hold(Cause.INPUTS, why)
@@ -106,6 +107,13 @@ def _spend(sql: Sql, job: Job, bill: Bill) -> None:
 # The rare paths
 
 
+async def _drop(sql: Sql, bill: Bill) -> Bill:
+    """A bill that was opened for a note, or whose lines another has taken, is never issued."""
+    record.drop(sql, bill)
+    states.move(sql, bill.id, "cancelling", "There was nothing to charge.")
+    return await bills.load(sql, bill.id)
+
+
 async def _take_over(job: Job, bill: Bill, pinned: Subject) -> Bill:
     """Commit to a payment that a lost run made, in place of making one. See `adopt.py`."""
     payment = await job.payments(bill.seller).fetch(bill.adopted or "")
@@ -123,16 +131,3 @@ async def _take_over(job: Job, bill: Bill, pinned: Subject) -> Bill:
     if bill.is_being_tried:
         await intents.observe(job, bill, payment)
     return bill
-
-
-async def _check_corrections(sql: Sql, bill: Bill) -> None:
-    """The first release drafted less usage as a negative line, even for a month never paid."""
-    for late in bill.inputs.late:
-        if late.amount_minor >= 0 or late.period == bill.period:
-            continue
-        corrected = await bills.find(sql, bill.account, late.period)
-        if bill.total_minor < 0 or corrected.state != "paid":
-            raise Hold(
-                Cause.DRAFT,
-                f"It was drafted with a correction for {late.period} that needs a credit note.",
-            )

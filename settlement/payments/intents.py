@@ -10,7 +10,7 @@ from functools import partial
 
 from providers.contracts import AMOUNT_TOO_SMALL, METHOD_REMOVED, Payment
 from settlement.billing.money import spoken
-from settlement.billing.periods import Period
+from settlement.billing.periods import period_name
 from settlement.bills import bills
 from settlement.bills.bills import Bill, Collection
 from settlement.books import journal
@@ -165,7 +165,7 @@ def _creation(job: Job, bill: Bill, collection: Collection) -> Effect:
 
 def _description(bill: Bill) -> str:
     """India lets a payment in from abroad only if it says what service was sold."""
-    return f"Services for {Period.parse(bill.period).name}: {bill.draft.lines[0].description}"[:500]
+    return f"Services for {period_name(bill.period)}: {bill.draft.lines[0].description}"[:500]
 
 
 async def _create(job: Job, bill: Bill, collection: Collection, intent: str | None) -> Collection:

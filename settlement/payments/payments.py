@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime, time, timedelta
 
-from settlement.billing.periods import Period
+from settlement.billing.periods import Period, day_in
 from settlement.bills.bills import Collection, PaymentStatus
 from settlement.ledger.sql import Sql
 
 
 def earliest_payment(period: str) -> datetime:
     """A month is charged only after it has ended, which is at most 14 hours before UTC's end."""
-    return datetime.combine(Period.parse(period).next.first_day, time(), UTC) - timedelta(days=1)
+    day = day_in(period) or Period.parse(period).next.first_day
+    return datetime.combine(day, time(), UTC) - timedelta(days=1)
 
 
 def commit(sql: Sql, bill_id: str, collection: Collection) -> None:

@@ -20,6 +20,7 @@ _DECISIONS = {
     "revoked": "Decision withdrawn",
     "adjusted": "Adjusted",
     "note_dismissed": "Notes set aside",
+    "discount_limited": "Its discount was limited to its dates",
     "redrafted": "To be worked out again from today's data",
     "cancelled": "Bill cancelled",
     "rebilled": "Month to be billed again",

@@ -1,6 +1,6 @@
 """What a month would come to. Nothing is stored, sent or numbered, and the model isn't asked."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 
 from settlement.accounts import sources
@@ -10,10 +10,9 @@ from settlement.billing import endings
 from settlement.billing.drafts import Draft, Unbillable
 from settlement.billing.inputs import Inputs
 from settlement.billing.money import spoken
-from settlement.billing.periods import Period
+from settlement.billing.periods import Period, day_in
 from settlement.billing.pricing import Pricing
 from settlement.bills import bills
-from settlement.bills import draft as drafting
 from settlement.bills.bills import Bill
 from settlement.config import Settings
 from settlement.documents import exchange
@@ -31,24 +30,24 @@ class Preview:
 
 
 async def preview(
-    database: Database, settings: Settings, period: Period, account: str | None = None
+    database: Database, settings: Settings, period: Period | str, account: str | None = None
 ) -> AsyncIterator[Preview]:
     """A bill that is already pinned shows as it was pinned."""
+    period = str(period)
     async with database.snapshot() as sql:
         if account:
             await check_exists(sql, account)
         today = (await sql.one("SELECT current_date AS day")).day
         sharing = await sharing_a_customer(sql)
-        async for found in sources.candidates(sql, settings, period):
-            batch = [each for each in found if account in (None, each.account)]
+        async for batch in sources.candidates(sql, settings, period, account):
             accounts = [each.account for each in batch]
-            pinned = await bills.of_month(sql, str(period), accounts)
+            pinned = await bills.of_month(sql, period, accounts)
             gathered = await sources.gather(sql, settings, period, accounts)
-            before = await _last_month(sql, period.previous, accounts)
+            before = {} if day_in(period) else await _last_month(sql, period, accounts)
             for each in batch:
                 bill = pinned.get(each.account)
                 try:
-                    inputs = await _inputs(sql, settings, bill, gathered[each.account])
+                    inputs = _inputs(bill, gathered[each.account])
                     shown = _priced(settings, inputs, bill, before)
                     more = (SHARES_CUSTOMER,) * (each.account in sharing)
                     if shown.draft and not (bill and bill.collection and not bill.unwinding):
@@ -64,18 +63,25 @@ def _unbillable(candidate: Candidate, problem: Unbillable) -> Preview:
     return Preview(candidate.account, None, (str(problem),), subscribed=candidate.subscribed)
 
 
-async def _inputs(
-    sql: Sql, settings: Settings, bill: Bill | None, gathered: Gathered | Unbillable
-) -> Inputs:
+def _inputs(bill: Bill | None, gathered: Gathered | Unbillable) -> Inputs:
     if bill and bill.is_pinned and not bill.unwinding:
         return bill.inputs
-    return await drafting.complete(sql, settings, gathered, again=bill is not None)
+    if isinstance(gathered, Unbillable):
+        raise gathered
+    if bill and bill.unwinding:  # As `rebill` would find it.
+        history = gathered.inputs.history
+        billed = tuple(each for each in history.billed if each.bill_id != bill.id)
+        months = {name: kept for name, kept in history.months.items() if name != bill.period}
+        noted = tuple(each for each in history.noted if not each.overlaps(gathered.inputs.month))
+        history = history.model_copy(update={"billed": billed, "months": months, "noted": noted})
+        return gathered.inputs.model_copy(update={"history": history})
+    return gathered.inputs
 
 
 def _priced(
     settings: Settings, inputs: Inputs, bill: Bill | None, before: dict[tuple[str, str], int]
 ) -> Preview:
-    flags = list(endings.of_month(inputs))
+    flags = [] if inputs.day else list(endings.of_month(inputs))
     if bill and bill.is_priced and not bill.unwinding:
         draft = bill.draft
     else:
@@ -89,7 +95,6 @@ def _priced(
             flags.append("It has a note, which the run will read. The amount may change.")
     if bill and bill.unwinding:
         flags.append("Its bill was cancelled. This is what `settlement rebill` would charge.")
-    flags += _part_months(inputs)
     last_minor = before.get((inputs.account, draft.currency))
     if last_minor is not None:
         change_minor = draft.total_minor - last_minor
@@ -98,27 +103,15 @@ def _priced(
             flags.append(
                 f"Big swing: {direction} from {spoken(last_minor, draft.currency)} last month."
             )
-    return Preview(inputs.account, draft, (*draft.warnings, *flags), last_minor)
+    return Preview(inputs.account, draft, (*draft.warnings, *draft.doubts, *flags), last_minor)
 
 
-def _part_months(inputs: Inputs) -> Iterator[str]:
-    month = inputs.month
-    for each in inputs.adjustments:
-        if each.kind != "waive_days" and not all(
-            map(each.covers, (month.first_day, month.last_day))
-        ):
-            yield (
-                f"Its {each.kind} of {each.value} is dated {each.first_day} to {each.last_day}, "
-                f"but applies to all of {month.name}. To give a number of bills, use `months`."
-            )
-
-
-async def _last_month(sql: Sql, period: Period, accounts: list[str]) -> dict[tuple[str, str], int]:
+async def _last_month(sql: Sql, period: str, accounts: list[str]) -> dict[tuple[str, str], int]:
     rows = await sql.all(
         """SELECT account, currency, total_minor FROM bills
            WHERE period = %(period)s AND account = ANY(%(accounts)s)
              AND total_minor IS NOT NULL AND unwinding IS NULL""",
-        period=str(period),
+        period=str(Period.parse(period).previous),
         accounts=accounts,
     )
     return {(row.account, row.currency): row.total_minor for row in rows}

@@ -6,8 +6,9 @@ from itertools import groupby
 from typing import Literal
 
 from settlement.billing.drafts import Document
-from settlement.bills import bills
+from settlement.bills import bills, service
 from settlement.bills.bills import Bill
+from settlement.bills.service import Service
 from settlement.corrections import refunds
 from settlement.corrections.refunds import Ticket
 from settlement.documents import documents
@@ -105,6 +106,7 @@ class Story:
     """The node that ran last, or is running."""
     finished: bool
     documents: list[Document]
+    service: list[Service]
     refunds: list[Ticket]
     needs: list[Need]
     timeline: list[Event]
@@ -134,6 +136,7 @@ async def tell(sql: Sql, account: str, period: str) -> Story:
         node=thread.node,
         finished=thread.finished_at is not None,
         documents=await documents.all_of_bill(sql, bill.id),
+        service=await service.billed(sql, account, bill.id),
         refunds=await refunds.of_bill(sql, bill.id),
         needs=await needs.needs(sql, period=period, account=account),
         timeline=await _events(sql, account, period),

@@ -4,7 +4,7 @@ from datetime import date
 
 from hypothesis import settings
 
-from settlement.billing.inputs import RULES, Adjustment, DailyUsage, Inputs, Subscription
+from settlement.billing.inputs import Adjustment, DailyUsage, Inputs, Subscription
 from settlement.billing.money import plain
 from settlement.billing.parties import Customer, Seller
 
@@ -70,7 +70,7 @@ def adjust(kind, value=None, first=None, last=None, **fields):
 
 def bill(basic=None, *, rows=None, plans=None, **fields):
     """By default, all month on `basic`, which costs 1.00 a day."""
-    defaults = {"period": "2026-10", "seller": UK, "customer": CUSTOMER, "rules": RULES}
+    defaults = {"period": "2026-10", "seller": UK, "customer": CUSTOMER}
     return Inputs(
         account="acct-7",
         timezone="Europe/London",

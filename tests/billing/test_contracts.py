@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from settlement.billing.drafts import Unbillable
 from settlement.billing.inputs import Inputs
-from settlement.billing.legs import changed_rows
 from settlement.billing.plans import Plan
 from settlement.billing.pricing import Pricing, price
+from settlement.billing.segments import changed_rows, resolved
 from tests.billing.builders import (
     CUSTOMER,
     INDIA,
@@ -39,18 +39,16 @@ def test_an_add_on_is_billed_beside_the_plan():
     ]
 
 
-@pytest.mark.parametrize(
-    ("rules", "lines"), [(2, ["15.00", "32.00", "60.00"]), (1, ["15.00", "0.00", "32.00", "0.00"])]
-)
-def test_a_new_seat_gives_the_included_units_again_only_on_a_bill_from_the_release(rules, lines):
+def test_a_new_seat_does_not_give_the_included_units_again():
     rows, usage = [row(), row(start=16, seats=2)], [used(80, 3), used(80, 20)]
-    assert amounts(price(bill(METERED, rows=rows, usage=usage, rules=rules)).lines) == lines
+    lines = price(bill(METERED, rows=rows, usage=usage)).lines
+    assert amounts(lines) == ["15.00", "32.00", "60.00"]
 
 
 def test_usage_that_two_subscriptions_price_must_name_one():
     rows = [row(), row(name="eu")]
     named = [used(110, subscription="main"), used(120, subscription="eu")]
-    assert amounts(price(bill(METERED, rows=rows, usage=named)).lines)[1::2] == ["10.00", "20.00"]
+    assert amounts(price(bill(METERED, rows=rows, usage=named)).lines)[2:] == ["10.00", "20.00"]
     with pytest.raises(Unbillable, match="priced by the subscriptions main and eu"):
         price(bill(METERED, rows=rows, usage=[used(1)]))
     with pytest.raises(Unbillable, match="no subscription has that name"):
@@ -138,5 +136,8 @@ def test_only_a_change_with_no_last_day_becomes_a_row():
         adjust("end_subscription", last=25),
     ]
     changed = changed_rows(rows, month, changes)
-    assert changed == [*rows, row(start=11, seats=2, fee="20"), row("dear", 21, 25, 2)]
+    assert [str(each) for each in resolved(changed) if each not in rows] == [
+        "basic × 2 at 20 from 2026-10-11",
+        "dear × 2 from 2026-10-21 to 2026-10-25",
+    ]
     assert set(changed_rows(changed, month, changes)) == set(changed)

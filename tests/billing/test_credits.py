@@ -3,8 +3,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from settlement.billing.credits import credit
+from settlement.billing.drafts import Draft, Line
 from settlement.billing.money import plain
 from settlement.billing.pricing import price
+from settlement.billing.tax import levy
 from settlement.errors import SettlementError
 from tests.billing.builders import CUSTOMER, INDIA, UK, bill, but, flat, plan, quickly
 
@@ -30,8 +32,9 @@ def test_only_what_is_left_can_be_credited(amounts_minor):
 
 @pytest.mark.parametrize(("net_minor", "tax_minor"), [(0, 0), (-10_00, -2_00)])
 def test_a_zero_or_negative_invoice_is_credited_whole(net_minor, tax_minor):
-    late = [{"period": "2026-09", "amount_minor": net_minor, "currency": "GBP"}]
-    (note,) = notes_for(price(bill(plan("0"), late=late)), [net_minor + tax_minor])
+    line = Line.single("late_usage", "Corrected usage", net_minor, "GBP")
+    invoice = Draft(currency="GBP", lines=[line], taxes=levy(UK, CUSTOMER).on(net_minor))
+    (note,) = notes_for(invoice, [net_minor + tax_minor])
     assert (note.net_minor, note.tax_minor) == (net_minor, tax_minor)
 
 

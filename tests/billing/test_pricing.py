@@ -1,5 +1,3 @@
-from decimal import Decimal
-
 import pytest
 from pydantic import ValidationError
 
@@ -9,10 +7,6 @@ from settlement.billing.pricing import price
 from tests.billing.builders import adjust, amounts, bill, per_unit, plan, row, used
 
 DOUBLE = {"double": plan("62.00")}
-
-
-def late(amount_minor, currency="GBP"):
-    return [{"period": "2026-09", "amount_minor": amount_minor, "currency": currency}]
 
 
 def test_a_move_on_the_first_day_bills_the_new_plan_and_the_usage_once():
@@ -96,7 +90,8 @@ def test_lines_explain_themselves():
     draft = price(inputs, [adjust("waive_days", None, 25, 25, quote="an internal remark")])
     assert [(line.description, line.working) for line in draft.lines] == [
         ("Basic plan, 15 to 31 October 2026", "29.00 × 2 seats × 17/31 days"),
-        ("Fee waived, 16 to 18 and 25 October 2026 (Outage)", "29.00 × 2 seats × 4/31 days"),
+        ("Fee waived, 16 to 18 October 2026 (Outage)", "29.00 × 2 seats × 3/31 days"),
+        ("Fee waived, 25 October 2026", "29.00 × 2 seats × 1/31 days"),
         ("API calls, 15 to 31 October 2026", "130,000 used, 1,000 included: 129,000 × 0.002"),
     ]
 
@@ -161,32 +156,12 @@ def test_a_discount_applies_in_each_month_that_it_overlaps():
 )
 def test_changes_to_the_subscription(changes, fees):
     assert amounts(price(bill(plans=DOUBLE), changes).lines) == fees
-    draft = price(bill(plans=DOUBLE, rules=1), changes)
-    assert amounts(draft.lines) == fees
-    assert "this bill only" in draft.warnings[0]
 
 
 def test_a_change_gives_way_to_a_later_imported_row():
     inputs = bill(plans=DOUBLE, rows=[row(), row("double", 21)])
     draft = price(inputs, [adjust("change_seats", "5", 11)])
     assert amounts(draft.lines) == ["10.00", "50.00", "22.00"]
-
-
-def test_late_usage_is_a_labelled_line_that_percentages_leave_alone():
-    draft = price(bill(late=late(2_00)), [adjust("percent_off", "100")])
-    assert draft.lines[-1].description == "Late usage for September 2026"
-    assert draft.lines[-1].unit_price == Decimal("2.00")
-    assert draft.total_minor == 2_40
-
-
-def test_a_bill_can_be_late_usage_alone():
-    assert amounts(price(bill(rows=[], late=late(2_00))).lines) == ["2.00"]
-
-
-def test_a_negative_subtotal_gets_no_discount_and_gives_tax_back():
-    extra = [adjust("percent_off", "10"), adjust("amount_off", "1")]
-    draft = price(bill(late=late(-41_00)), extra)
-    assert (draft.discounts, draft.tax_minor, draft.total_minor) == ((), -2_00, -12_00)
 
 
 def test_usage_that_is_not_billed_is_reported():
@@ -208,9 +183,7 @@ def test_only_a_metered_plan_warns_of_no_usage():
     [
         (bill(rows=[row("gone")]), "'gone' is not in the config"),
         (bill(rows=[row(end="2026-09-30")]), "nothing to bill"),
-        (bill(rows=[], late=late(0)), "nothing to bill"),
         (bill(plans={"eu": plan(currency="EUR")}, rows=[row(), row("eu", 9)]), "one currency"),
-        (bill(late=late(1, "EUR")), "late usage for 2026-09 is in EUR"),
         (bill(adjustments=[adjust("percent_off", "NaN")]), "not a number"),
     ],
 )

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from settlement.billing.drafts import Draft
 from settlement.billing.inputs import Inputs
-from settlement.billing.legs import legs
 from settlement.billing.periods import Period
 from settlement.billing.pricing import price
+from settlement.billing.segments import segments
 from tests.billing.builders import adjust, bill, day, per_unit, plan, quickly, row, used
 
 days = st.integers(1, 31)
@@ -37,7 +37,7 @@ def test_legs_cover_each_subscribed_day_once(rows):
         owner = max(started, key=lambda each: each.start, default=None)
         if owner and today <= (owner.end or today):
             expected.append((today, owner.plan, owner.seats))
-    found = legs(rows, Period(2026, 10))
+    found = segments(rows, Period(2026, 10))
     assert [(today, leg.plan, leg.seats) for leg in found for today in leg.days] == expected
 
 
@@ -46,7 +46,7 @@ def test_legs_cover_each_subscribed_day_once(rows):
 def test_changes_neither_lose_nor_repeat_a_day_or_a_unit(changes, usage):
     metered = plan("0", per_unit("1"))
     inputs = bill(metered, plans={"dear": metered}, usage=[used(q, d) for d, q in usage.items()])
-    found = legs(inputs.subscriptions, inputs.month, changes)
+    found = segments(inputs.subscriptions, inputs.month, changes)
     assert [today.day for leg in found for today in leg.days] == list(range(1, 32))
     assert price(inputs, changes).subtotal_minor == 100 * sum(usage.values())
 

@@ -62,9 +62,9 @@ def test_what_is_not_a_state(text):
     assert state_code(text) is None
 
 
-def test_the_isle_of_man_has_uk_vat_except_on_a_bill_from_the_release():
+def test_the_isle_of_man_has_uk_vat():
     douglas = but(CUSTOMER, country="IM", tax_id="GB000472631")
-    assert (levy(UK, douglas).percents, levy(UK, douglas, rules=1).percents) == ({"VAT": 20}, {})
+    assert levy(UK, douglas).percents == {"VAT": 20}
 
 
 def test_a_special_economic_zone_is_inter_state_and_free_under_a_lut():

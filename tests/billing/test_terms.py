@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from settlement.billing import falls
-from settlement.billing.inputs import History
+from settlement.billing.inputs import BilledMonth, History, Timing
+from settlement.billing.items import Billed, total
 from settlement.billing.periods import Period
 from settlement.billing.pricing import Pricing
 from tests.billing.builders import adjust, amounts, bill, flat, per_unit, plan, quickly, row
@@ -27,33 +27,50 @@ class Account:
     def __init__(self, *rows, first_period="2026-01", **fields):
         self.rows, self.first_period = list(rows), first_period
         self.fields = {"plans": dict(PLANS), "seller": flat(0)} | fields
-        self.months, self.entries, self.drafts, self.credited = {}, {}, {}, {}
+        self.months, self.billed, self.drafts, self.credited = {}, [], {}, {}
 
-    def pricing(self, month, extra=()):
+    def pricing(self, month):
+        fees = [each for each in self.billed if each.kind == "fee" and each.sign > 0]
+        timings = {
+            Timing(subscription=e.subscription, plan=e.plan, cadence=e.cadence, until=e.term_end)
+            for e in fees
+        }
         history = History(
-            since=date.min,
+            since=date(2000, 1, 1),
             first_period=self.first_period,
-            months={name: state for name, state in self.months.items() if name != month},
-            billed=[each for name in sorted(self.entries) for each in self.entries[name]],
-            adjustments=[a for a in self.fields.get("adjustments", ()) if a.kind == "waive_days"],
+            months=self.months,
+            billed=self.billed,
+            timings=sorted(timings, key=lambda each: each.until),
         )
-        return Pricing(bill(rows=self.rows, period=month, history=history, **self.fields), extra)
+        return Pricing(bill(rows=self.rows, period=month, history=history, **self.fields))
+
+    def keep(self, items, month=None):
+        self.billed += [Billed.of(each, month) for each in items]
 
     def run(self, month):
         """Credit notes first, as a run does. Returns the amounts of the bill's lines."""
-        before = self.pricing(month)
-        for _, entry in falls.credit_notes(before.owed_back, before.inputs.history.billed):
-            self.entries[entry.period].append(entry)
-            self.credited[entry.period] = self.credited.get(entry.period, 0) - entry.paid_minor
+        if month in self.months:  # As `rebill` does.
+            self.billed = [each for each in self.billed if each.bill_id != month]
+            del self.months[month]
+        while credits := self.pricing(month).to_credit:
+            name, differences = next(iter(credits.items()))
+            items = [item for each in differences for item in each.items_for(name)]
+            self.keep(items, name)
+            self.credited[name] = self.credited.get(name, 0) - total(items)
         pricing = self.pricing(month)
-        self.months[month] = "run"
+        self.keep(pricing.opening + pricing.moved + pricing.free)
+        self.months[month] = BilledMonth(plans=pricing.contract.plans_in(pricing.inputs.month))
         if pricing.is_due:
-            self.drafts[month], self.entries[month] = pricing.draft(), pricing.billed()
+            self.drafts[month] = pricing.draft()
+            self.keep(pricing.items, month)
         return amounts(self.drafts[month].lines) if pricing.is_due else None
 
     def cancel(self, month):
-        self.months[month] = "cancelled"
-        for kept in (self.entries, self.drafts, self.credited):
+        self.billed = [
+            Billed.of(each.but(source="cancelled"), month) if each.bill_id == month else each
+            for each in self.billed
+        ]
+        for kept in (self.drafts, self.credited):
             kept.pop(month, None)
 
     def words(self, month):
@@ -97,14 +114,14 @@ def test_a_year_that_ends_early_is_credited_at_what_was_paid(percent, back_minor
     assert sum(account.credited.values()) == back_minor
 
 
-def test_a_downgrade_comes_off_the_next_fee_and_is_not_lost_when_that_is_credited():
+def test_each_reduction_is_credited_against_the_invoice_that_charged_it():
     account = Account(row("dear", "2026-10-01"))
     account.run("2026-10")
     account.rows.append(row("monthly", "2026-11-16"))
-    assert account.run("2026-11") == ["31.00", "-31.00", "15.50"]
+    assert account.run("2026-11") == ["31.00"]
     account.rows[1] = row("monthly", "2026-11-16", "2026-11-30")
     assert account.run("2026-12") is None
-    assert account.credited == {"2026-11": 15_50, "2026-10": 15_50}
+    assert account.credited == {"2026-11": 31_00, "2026-10": 15_50}
 
 
 def test_lago_upgrade_in_advance():
@@ -145,8 +162,7 @@ def test_editing_a_plan_to_bill_in_advance_bills_no_day_twice():
     account.fields["plans"]["arrears"] = PLANS["monthly"]
     assert [account.run("2026-10"), account.run("2026-11")] == [["31.00", "31.00"], ["31.00"]]
     account.fields["plans"]["arrears"] = PLANS["arrears"]
-    account.run("2026-12")
-    assert account.drafts["2026-12"].net_minor == 0
+    assert [account.run("2026-12"), account.run("2027-01")] == [None, ["29.00"]]
 
 
 @pytest.mark.parametrize("edited", ["arrears", "monthly", "quarterly"])
@@ -179,11 +195,11 @@ def test_a_month_billed_again_after_its_plan_is_edited_is_not_free():
     assert account.net_minor == 29_00 + 3 * 31_00
 
 
-def test_a_plan_edited_to_a_year_bills_the_rest_of_that_year():
+def test_a_plan_edited_to_a_year_starts_a_new_term():
     account = Account(row("arrears", "2025-06-01"), first_period="2026-09")
     account.run("2026-09")
     account.fields["plans"]["arrears"] = PLANS["annual"]
-    assert [account.run("2026-10"), account.run("2026-11")] == [["243.00"], None]
+    assert [account.run("2026-10"), account.run("2026-11")] == [["365.00"], None]
 
 
 def test_editing_a_plan_does_not_charge_for_a_year_that_was_billed_elsewhere():
@@ -200,7 +216,7 @@ def test_a_term_from_before_the_first_period_counts_as_billed():
     account.rows.append(row("annual", "2026-11-01", seats=1))
     assert account.run("2026-11") is None
     assert "GBP 240.00 is owed back" in next(account.pricing("2026-12").warnings())
-    assert account.run("2027-02") == ["365.00", "-360.00", "120.00"]
+    assert account.run("2027-02") == ["365.00"]
 
     leaver = Account(row("annual", "2026-03-01", "2026-06-30"), first_period="2026-10")
     assert (leaver.run("2026-10"), list(leaver.pricing("2026-11").warnings())) == (None, [])
@@ -220,16 +236,16 @@ def test_a_cancelled_term_is_not_charged_behind_its_back():
     account.run("2026-03")
     account.cancel("2026-03")
     assert account.run("2026-04") is None
-    assert "March 2026, which was cancelled" in next(account.pricing("2026-05").warnings())
+    assert account.run("2026-03") == ["365.00"]
 
 
 def test_trials_waivers_and_minimums_in_advance():
     floor = plan("31.00", per_unit("1"), billed="advance", minimum="62.00")
     account = Account(row("floor", 1, trial_end="2026-10-14"), plans={"floor": floor})
-    assert account.run("2026-10") == ["0.00", "17.00", "17.00", "31.00"]
+    assert account.run("2026-10") == ["17.00", "17.00", "31.00"]
     account.fields["adjustments"] = [adjust("waive_days", None, 20, 22, reason="Outage")]
-    assert account.run("2026-11")[-1] == "-3.00"
-    assert account.words("2026-11")[-1][0] == "Fee waived, 20 to 22 October 2026 (Outage)"
+    account.run("2026-11")
+    assert account.credited == {"2026-10": 6_00}  # The fee, and the minimum, for three days.
 
 
 # Any history of changes, against a judge that walks the days and knows nothing of bills.

@@ -1,6 +1,6 @@
 """The books for an accountant: every entry between two days, and the release of deferred fees.
 
-Deferring is worked out here from the documents, which never change, so no job has to run at a
+Deferring is worked out here from the items, which never change, so no job has to run at a
 month's end for the books to be right.
 """
 
@@ -9,11 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 
-from pydantic import TypeAdapter
-
 from settlement.billing.drafts import Exchange
 from settlement.billing.periods import Period
-from settlement.billing.terms import Billed
 from settlement.config import Settings
 from settlement.documents import documents
 from settlement.extras.accountant import deferral
@@ -35,7 +32,6 @@ _WORDS = {
     "credit_used": "Customer credit",
     "carried": "Carried between invoices",
 }
-_ENTRIES = TypeAdapter(list[Billed])
 # `i` is the bill's first invoice, whose rate all of the bill's entries take.
 _RATE = """i.body -> 'exchange' AS exchange, i.issued_on AS first_issued_on,
     i.body -> 'seller' ->> 'country' AS country"""
@@ -133,33 +129,55 @@ def _entry(row: Row, settings: Settings, rates: Rates) -> Entry:
 
 async def _deferrals(sql: Sql, rates: Rates, seller: str | None, until: date) -> list[Entry]:
     rows = await sql.all(
-        f"""SELECT * FROM (SELECT {documents.COLUMNS}, bill_id, cause, seller, issued_at, kind
-                           FROM documents d WHERE seller = coalesce(%(seller)s, seller)
-                             AND bill_id IN (SELECT bill_id FROM billed_fees)) d,
-                LATERAL (SELECT {_RATE} FROM documents i WHERE i.cause = d.bill_id) rate
-                LEFT JOIN LATERAL (
-                    SELECT coalesce(entries, '[]') AS unused
-                    FROM refunds r LEFT JOIN billed_fees f ON f.cause = r.id
-                    WHERE r.id = d.cause AND corrects IS NOT NULL) note ON true
+        f"""SELECT * FROM (
+                SELECT {documents.COLUMNS}, bill_id, cause, seller, issued_at, kind,
+                    EXISTS (SELECT FROM refunds WHERE id = d.cause AND corrects IS NOT NULL)
+                        AS has_items
+                FROM documents d WHERE seller = coalesce(%(seller)s, seller)
+                  AND bill_id IN (SELECT bill_id FROM items WHERE cadence <> 'arrears')) d,
+                LATERAL (SELECT {_RATE} FROM documents i WHERE i.cause = d.bill_id) rate,
+                LATERAL (SELECT account FROM bills WHERE id = d.bill_id) b
             ORDER BY issued_at, kind, number""",
         seller=seller,
     )
-    by_bill = defaultdict(list)
+    items, by_account = defaultdict(list), defaultdict(list)
+    for item in await sql.all(
+        """SELECT account, cause, kind, sign, net_minor, first_day, last_day FROM items
+           WHERE cadence <> 'arrears' ORDER BY id"""
+    ):
+        items[item.account].append(item)
     for row in rows:
-        by_bill[row.bill_id].append(row)
-    return [entry for own in by_bill.values() for entry in _of_bill(own, rates, until)]
+        by_account[row.account].append(row)
+    return [
+        entry
+        for account, own in by_account.items()
+        for entry in _of_account(own, items[account], rates, until)
+    ]
 
 
-def _of_bill(rows: list[Row], rates: Rates, until: date) -> Iterator[Entry]:
-    unused = {r.number: _ENTRIES.validate_python(r.unused) for r in rows if r.unused is not None}
-    first, releases = rows[0], Counter[date]()
-    for document, schedule in deferral.schedules(list(map(documents.from_row, rows)), unused):
-        currency = document.draft.currency
-        entry = Entry(
+def _issued(row: Row, items: list[Row]) -> deferral.Issued:
+    own = [each for each in items if each.cause == row.cause]
+    spans = [deferral.Span(each.net_minor, each.first_day, each.last_day) for each in own]
+    ends = None
+    if any(each.kind == "fee" and each.sign < 0 for each in own):
+        so_far = items[: max(n for n, each in enumerate(items) if each.cause == row.cause) + 1]
+        fees = Counter[date]()
+        for each in (each for each in so_far if each.kind == "fee"):
+            fees[each.last_day] += each.sign
+        ends = max(+fees, default=date.min)
+    return deferral.Issued(row.bill_id, documents.from_row(row), spans, row.has_items, ends)
+
+
+def _of_account(rows: list[Row], items: list[Row], rates: Rates, until: date) -> Iterator[Entry]:
+    releases, latest = defaultdict[str, Counter[date]](Counter), dict[str, Entry]()
+    schedules = deferral.schedules([_issued(row, items) for row in rows])
+    for row, (issued, schedule) in zip(rows, schedules, strict=True):
+        document, currency = issued.document, issued.document.draft.currency
+        latest[row.bill_id] = entry = Entry(
             day=document.issued_on,
             cause=f"{document.number} deferred",
             description="Fees deferred" if document.kind == "invoice" else "Deferred fees credited",
-            seller=first.seller,
+            seller=row.seller,
             account=document.account,
             invoice=document.corrects or document.number,
             document=document.number,
@@ -168,19 +186,20 @@ def _of_bill(rows: list[Row], rates: Rates, until: date) -> Iterator[Entry]:
             credit="deferred",
             currency=currency,
             amount_minor=sum(schedule.values()),
-            exchange=rates.of(first.exchange, currency, first.country, first.first_issued_on),
-            rate_day=first.first_issued_on,
+            exchange=rates.of(row.exchange, currency, row.country, row.first_issued_on),
+            rate_day=row.first_issued_on,
         )
-        releases.update(schedule)
+        releases[row.bill_id].update(schedule)
         if entry.amount_minor:
             yield entry
-    for day, amount_minor in sorted(releases.items()):
-        if amount_minor and day <= until:
-            yield replace(
-                entry,
-                day=day,
-                cause=f"{first.bill_id} earned",
-                description=f"Fees earned in {Period.of(day).name}",
-                document=None,
-                amount_minor=-amount_minor,
-            )
+    for bill_id, schedule in releases.items():
+        for day, amount_minor in sorted(schedule.items()):
+            if amount_minor and day <= until:
+                yield replace(
+                    latest[bill_id],
+                    day=day,
+                    cause=f"{bill_id} earned",
+                    description=f"Fees earned in {Period.of(day).name}",
+                    document=None,
+                    amount_minor=-amount_minor,
+                )

@@ -1,24 +1,30 @@
 """Monthly recurring revenue: the fees in force on each month's last day, and how they moved."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date
 from fractions import Fraction
 from itertools import pairwise
 
-from settlement.accounts import accounts, agreements
-from settlement.accounts.accounts import Account
+from settlement.accounts import accounts, sources
+from settlement.accounts.sources import Gathered
 from settlement.billing.drafts import Unbillable
-from settlement.billing.parties import Customer
+from settlement.billing.inputs import Inputs
+from settlement.billing.items import Item
+from settlement.billing.money import to_minor
 from settlement.billing.periods import Period
+from settlement.billing.plans import MONTHS
+from settlement.billing.segments import all_segments
 from settlement.billing.tax import levy
+from settlement.billing.terms import Schedule
 from settlement.config import Settings
 from settlement.errors import SettlementError
-from settlement.extras.accountant.monthly_fees import monthly_fees
 from settlement.ledger.sql import Sql
 
 MOST_MONTHS = 120
+_BATCH = 200
 
 
 @dataclass
@@ -60,23 +66,25 @@ async def recurring_revenue(
     if not 0 < count <= MOST_MONTHS:
         raise SettlementError(f"Give the earlier month first, and {MOST_MONTHS} months at most.")
     settings.check_seller(seller)
-    ours = {n: a for n, a in (await accounts.load_all(sql)).items() if seller in (None, a.seller)}
+    ours = [n for n, a in (await accounts.load_all(sql)).items() if seller in (None, a.seller)]
     days = [first.plus(n).last_day for n in range(-1, count)]
-    found, rows = Recurring(), defaultdict(list)
-    for row in await agreements.load(sql, agreements.Subscription, list(ours)):
-        rows[row.account].append(row.priced)
-        if row.plan not in settings.plans and (row.last_day or days[0]) >= days[0]:
-            found.unknown_plans.add(row.plan)
-
-    months: dict[tuple[str, str], Month] = {}
-    for account in sorted(rows):
+    found, months = Recurring(), dict[tuple[str, str], Month]()
+    for start in range(0, len(ours), _BATCH):
         await asyncio.sleep(0)  # So that a dashboard goes on answering meanwhile.
-        worth = monthly_fees(rows[account], settings.plans, days, _percent(settings, ours[account]))
-        for before, day in pairwise(days):
-            for currency in {*+worth[before], *+worth[day]}:
-                key = (str(Period.of(day)), currency)
-                month = months.setdefault(key, Month(*key))
-                found.moves += _add(month, account, worth[before][currency], worth[day][currency])
+        batch = ours[start : start + _BATCH]
+        gathered = await sources.gather(
+            sql, settings, str(last), batch, since=days[0], is_bill=False, with_usage=False
+        )
+        for inputs in (each.inputs for each in gathered.values() if isinstance(each, Gathered)):
+            rows = (row for row in inputs.subscriptions if (row.end or days[0]) >= days[0])
+            found.unknown_plans |= {row.plan for row in rows} - settings.plans.keys()
+            worth = _monthly_fees(inputs, days)
+            for before, day in pairwise(days):
+                for currency in {*+worth[before], *+worth[day]}:
+                    key = (str(Period.of(day)), currency)
+                    month = months.setdefault(key, Month(*key))
+                    change = worth[before][currency], worth[day][currency]
+                    found.moves += _add(month, inputs.account, *change)
     found.months = [months[key] for key in sorted(months)]
     found.moves.sort(key=lambda move: (move.period, move.account, move.currency))
     return found
@@ -95,8 +103,25 @@ def _add(month: Month, account: str, was_minor: int, now_minor: int) -> list[Mov
     return [Move(month.period, account, kind, month.currency, change_minor)]
 
 
-def _percent(settings: Settings, account: Account) -> Fraction:
-    with suppress(KeyError, Unbillable):  # Its bill would be held, and say why.
-        customer = Customer.model_validate(account, from_attributes=True)
-        return Fraction(sum(levy(settings.sellers[account.seller], customer).percents.values()))
-    return Fraction(0)
+def _monthly_fees(inputs: Inputs, days: list[date]) -> dict[date, Counter[str]]:
+    """On each day, by currency: as billed if its month has been run, and else as the rows say."""
+    history, tax = inputs.history, Fraction(0)
+    with suppress(Unbillable):  # Its bill would be held, and say why.
+        tax = Fraction(sum(levy(inputs.seller, inputs.customer).percents.values()))
+    segments = all_segments(inputs.subscriptions, days[-1], history.noted)
+    schedule = Schedule(inputs, segments, inputs.plans, days[0].replace(day=1))
+    due: list[Item] = []
+    for term in dict.fromkeys(part.term for part in schedule.parts):
+        with suppress(Unbillable):  # Its plan has left the config, which the report says.
+            due += schedule.fees(term, ()) if term and term.last_day >= days[0] else []
+    billed = [each for each in history.billed if each.kind == "fee"]
+    found = {day: Counter[str]() for day in days}
+    for day in days:
+        kept = history.months.get(str(Period.of(day)))
+        own = [each for each in billed if each.first_day <= day <= each.last_day]
+        for fee in own if kept and kept.plans and own else due:
+            if fee.first_day <= day <= fee.last_day:
+                monthly = Fraction((fee.price or 0) * fee.quantity) / MONTHS[fee.cadence]
+                monthly /= 1 + tax / 100 * fee.includes_tax
+                found[day][fee.currency] += fee.sign * to_minor(monthly, fee.currency)
+    return found

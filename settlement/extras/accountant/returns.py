@@ -157,7 +157,7 @@ def _consumers_abroad(supplies: list[Supply]) -> Sheet:
 
 
 def _is_late(document: Document) -> bool:
-    month = Period.parse(document.period)
+    month = Period.holding(document.period)
     is_new = document.kind == "invoice" and not document.replaces
     return is_new and deadlines.is_late(document.seller, month, document.issued_on)
 

@@ -22,7 +22,7 @@ def audit(month: Month, as_json: JsonOption = False, config: ConfigOption = None
 
     async def job(workspace: Workspace, database: Database) -> Audit:
         async with wiring.payments_by_seller(workspace, database) as payments:
-            return await examine(database, payments, month)
+            return await examine(database, workspace.settings, payments, month)
 
     found = with_database(config, job)
     (audit_report.print_as_json if as_json else audit_report.print_as_text)(found)

@@ -8,6 +8,8 @@ Kind = Literal[
     "double_charge",
     "double_refund",
     "double_mail",
+    "day_billed_twice",
+    "day_left_out",
     "unknown_payment",
     "payment_mismatch",
     "unknown_refund",

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import get_args
 
 from providers.contracts import Payments
-from settlement.extras.audit import money, records, sides, stuck
+from settlement.config import Settings
+from settlement.extras.audit import money, records, service, sides, stuck
 from settlement.extras.audit.findings import Finding, Kind
 from settlement.ledger.sql import Database, Sql
 from settlement.reports.timeline import THREADS
@@ -50,7 +51,9 @@ class Audit:
     not_checked: list[str]
 
 
-async def audit(database: Database, payments: Mapping[str, Payments], period: str) -> Audit:
+async def audit(
+    database: Database, settings: Settings, payments: Mapping[str, Payments], period: str
+) -> Audit:
     """`payments` is by seller. This changes nothing, and is safe beside running workers.
 
     The provider is read first. We record an intent before we act, so whatever its lists show
@@ -81,6 +84,8 @@ async def audit(database: Database, payments: Mapping[str, Payments], period: st
         ]
         totals = await _totals(sql, period, theirs)
 
+    async with database.snapshot() as sql:
+        findings += await service.days(sql, settings, period)
     for entry in ours:
         if entry.seller in payments:
             findings += money.compare(theirs, entry)

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from settlement.billing import remittance
 from settlement.billing.money import CURRENCIES, home_currency, spoken, to_minor
-from settlement.billing.periods import Period
+from settlement.billing.periods import Period, day_in
 from settlement.billing.remittance import Phrases
 from settlement.billing.wording import quoted
 from settlement.bills import bills
@@ -173,7 +173,9 @@ class Statement:
             await _lock(self._sql, bill.id)
             for bill in await bills.of_account(self._sql, account)
             # An old line must not pay a later month that happens to cost the same.
-            if bill.invoice and outstanding(bill) and Period.parse(bill.period).last_day < line.day
+            if bill.invoice
+            and outstanding(bill)
+            and (day_in(bill.period) or Period.parse(bill.period).next.first_day) <= line.day
         ]
         fitting = [[bill] for bill in owing if _is_exactly(line, [bill])]
         if len(fitting) == 1 or (not fitting and owing and _is_exactly(line, owing)):

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from settlement.billing.money import figure, plain, spoken
-from settlement.billing.periods import Period
+from settlement.billing.periods import period_name
 from settlement.billing.wording import count, number
 from settlement.decisions.redraft import describe
 from settlement.reports.narration import call_name
@@ -74,7 +74,7 @@ _templates.filters.update(
     highlight=highlight,
     json=json.dumps,
     money=spoken,
-    month=lambda period: Period.parse(period).name,
+    month=period_name,
     number=number,
     plain=plain,
     plural=count,

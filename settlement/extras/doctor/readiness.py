@@ -9,9 +9,8 @@ from settlement.accounts import sources
 from settlement.accounts.accounts import SHARES_CUSTOMER, sharing_a_customer
 from settlement.accounts.sources import Gathered
 from settlement.billing.drafts import Unbillable
-from settlement.billing.legs import legs
 from settlement.billing.periods import Period
-from settlement.billing.pricing import price
+from settlement.billing.pricing import Pricing
 from settlement.billing.tax import levy
 from settlement.bills.bills import METHOD_IS_REPLACED
 from settlement.config import Settings
@@ -49,9 +48,9 @@ async def of_accounts(sql: Sql, settings: Settings) -> Readiness:
         last=str(month.previous),
         after=after,
     ):
-        now = await sources.gather(sql, settings, month, [each.id for each in accounts])
+        now = await sources.gather(sql, settings, str(month), [each.id for each in accounts])
         unpinned = [each.id for each in accounts if not each.pinned]
-        before = await sources.gather(sql, settings, month.previous, unpinned)
+        before = await sources.gather(sql, settings, str(month.previous), unpinned)
         for account in accounts:
             try:
                 months = (now[account.id], before.get(account.id))
@@ -75,9 +74,9 @@ async def _currency(sql: Sql, gathered: Gathered | Unbillable, today: date) -> s
         raise gathered
     inputs = gathered.inputs
     levy(inputs.seller, inputs.customer)
-    if not (inputs.charges or legs(inputs.subscriptions, inputs.month)):
+    if (pricing := Pricing(inputs)).is_empty and not pricing.is_subscribed:
         return None
-    draft = price(inputs)
+    draft = pricing.draft()
     if why := await exchange.objection(sql, inputs, draft, today):
         raise Unbillable(why)
     return draft.currency

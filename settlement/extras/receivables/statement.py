@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from settlement.accounts import accounts
-from settlement.billing.periods import Period
+from settlement.billing.periods import period_name
 from settlement.books.journal import RAISES_WHAT_IS_OWED
 from settlement.documents.documents import INVOICE_THEN
 from settlement.ledger.sql import Row, Sql
@@ -101,7 +101,7 @@ async def statement(sql: Sql, account: str) -> Statement:
 
 
 def _entry(row: Row, change_minor: int, balance_minor: int) -> Entry:
-    month = row.period and Period.parse(row.period).name
+    month = row.period and period_name(row.period)
     words = _WORDS[row.event][row.amount_minor < 0]
     return Entry(
         date=row.day,

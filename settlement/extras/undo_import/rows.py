@@ -3,7 +3,7 @@
 Each kind of file has a table of the same name, whose rows carry the id of their import.
 """
 
-from settlement.accounts import accounts
+from settlement.accounts import accounts, agreements
 from settlement.accounts.imports import Import
 from settlement.ledger.sql import Sql
 
@@ -23,8 +23,7 @@ _SAME = {
 }
 _ADDED = """SELECT id FROM accounts WHERE import_id = %(id)s
             EXCEPT SELECT account FROM replaced_rows WHERE import_id = %(id)s"""
-# A charge that comes back is on no bill, whichever had it before.
-_REPLACED = """(SELECT r.* FROM replaced_rows, jsonb_populate_record(NULL::{}, was - 'bill_id') r
+_REPLACED = """(SELECT r.* FROM replaced_rows, jsonb_populate_record(NULL::{}, was) r
                 WHERE replaced_rows.import_id = %(id)s) old"""
 
 
@@ -67,9 +66,10 @@ async def take_back(sql: Sql, imported: Import, undo_id: int) -> tuple[int, int]
     table, replaced = imported.kind, _REPLACED.format(imported.kind)
     if table == "usage":
         await sql.run(
-            """INSERT INTO usage_changes (account, import_id, first_at, last_at)
-                SELECT account, %(undo)s, first_at, last_at FROM usage_changes
-                WHERE import_id = %(id)s""",
+            f"""INSERT INTO usage_changes (account, import_id, first_at, last_at)
+                SELECT account, %(undo)s, min(at), max(at) FROM (
+                    SELECT account, at FROM usage WHERE import_id = %(id)s
+                    UNION ALL SELECT account, at FROM {replaced}) changed GROUP BY account""",
             id=imported.id,
             undo=undo_id,
         )
@@ -82,6 +82,7 @@ async def take_back(sql: Sql, imported: Import, undo_id: int) -> tuple[int, int]
             id=imported.id,
         )
     else:
+        await agreements.mark_changed(sql, table, "import_id = %(id)s", id=imported.id)
         removed = await sql.run(f"DELETE FROM {table} WHERE import_id = %(id)s", id=imported.id)
         # A change that a person has approved since may have taken a row's place, and keeps it.
         await sql.run(
@@ -89,5 +90,7 @@ async def take_back(sql: Sql, imported: Import, undo_id: int) -> tuple[int, int]
                 ON CONFLICT DO NOTHING""",
             id=imported.id,
         )
+        returned = f"id IN (SELECT id FROM {replaced})"
+        await agreements.mark_changed(sql, table, returned, id=imported.id)
     restored = await sql.run("DELETE FROM replaced_rows WHERE import_id = %(id)s", id=imported.id)
     return removed, restored

@@ -4,32 +4,22 @@ from dataclasses import dataclass, field
 
 from psycopg import Rollback
 
-from settlement.accounts import imports, sources
+from settlement.accounts import changes, imports
 from settlement.accounts.imports import Import
-from settlement.billing.money import spoken
-from settlement.billing.periods import Period
-from settlement.bills import bills, late_usage, restatements
+from settlement.bills import bills
 from settlement.bills.bills import Bill
 from settlement.bills.draft import reopen
 from settlement.config import Settings
 from settlement.errors import AlreadyRecorded, SettlementError
 from settlement.extras.undo_import import rows as undo
 from settlement.gate import Signature
-from settlement.importing import kinds
+from settlement.importing import effects, kinds
 from settlement.ledger import grants, leases
 from settlement.ledger.sql import Database, Sql
 
 _REDRAFTED = "These bills will be drafted again by the next run, or held if nothing is left:"
 _REJECTED = "These bills were rejected. To bill them again, use `settlement redraft`:"
-_CORRECTED = (
-    "These are invoiced already, so the next run corrects them. If there is a right file, import "
-    "it first."
-)
-_MISSED = "These have a subscription again, and no bill. Use `settlement run MONTH` for them:"
-_TRUED_UP = (
-    "If these priced usage or a minimum on a wrong plan, use `settlement cancel` and then "
-    "`settlement rebill`. Their fees are ones that the account's next bill puts right:"
-)
+_CORRECTED = f"{effects.HEADING} If there is a right file, import it first."
 _APPROVED = (
     "These rows stay and are billed, though an approved change may have made them from the "
     "file's. To remove one, import the account's right rows with --replace."
@@ -139,11 +129,7 @@ async def _take_back(
     for row in theirs:
         await leases.lock(sql, row.id)
     made_since = [await bills.lock(sql, row.id) for row in theirs]
-    charged = [bill for bill in made_since if bill.collection]
-    before = {
-        bill.id: await restatements.today(sql, settings, bill, [kind])
-        for bill in (charged if kind in restatements.KINDS else [])
-    }
+    earlier = await changes.outstanding(sql)
 
     undone.removed, undone.restored = await undo.take_back(sql, imported, undo_id)
 
@@ -154,14 +140,8 @@ async def _take_back(
     for bill in made_since:
         if bill.is_pinned and not bill.collection:
             await _redraft(sql, bill, undone, signature)
-    for bill in charged:
-        if bill.id in before:
-            inputs = await restatements.today(sql, settings, bill, [kind])
-            if restatements.differ(inputs, before[bill.id]):
-                await restatements.save(sql, bill.id, inputs, follow=kind)
-            elif kind == "subscriptions" and bill.inputs.history:
-                undone.tell(_TRUED_UP, f"{bill.account} {bill.period}")
-        elif kind == "accounts" or (kind == "notes" and bill.inputs.notes):
+    for bill in (each for each in made_since if each.collection):
+        if kind == "accounts" or (kind == "notes" and bill.inputs.notes):
             undone.tell(_KEPT, f"{bill.account} {bill.period}")
     if kind == "subscriptions":
         approved = await sql.all(
@@ -174,9 +154,7 @@ async def _take_back(
             id=imported.id,
         )
         undone.tell(_APPROVED, *(f"{r.account}: {r.plan} from {r.first_day}" for r in approved))
-        await _tell_of_missed(sql, settings, set(touched), undone)
-    if kind not in ("accounts", "notes"):
-        await _tell_of_corrections(sql, set(touched), undone)
+    undone.tell(_CORRECTED, *await effects.corrections(sql, settings, earlier))
 
 
 async def _redraft(sql: Sql, bill: Bill, undone: Undone, signature: Signature) -> None:
@@ -189,24 +167,3 @@ async def _redraft(sql: Sql, bill: Bill, undone: Undone, signature: Signature) -
     await reopen(sql, bill, reading=bill.reading if keeps else None, keep_inputs=False)
     signature.log(sql, bill.id, "redrafted", f"Import {undone.imported} was taken back")
     undone.tell(_REDRAFTED, name)
-
-
-async def _tell_of_missed(sql: Sql, settings: Settings, touched: set[str], undone: Undone) -> None:
-    for (period,) in await sql.all("SELECT period FROM months ORDER BY period"):
-        async for batch in sources.candidates(sql, settings, Period.parse(period)):
-            missed = (each.account for each in batch if each.has_fee and not each.billed)
-            undone.tell(_MISSED, *(f"{name} {period}" for name in missed if name in touched))
-
-
-async def _tell_of_corrections(sql: Sql, touched: set[str], undone: Undone) -> None:
-    changed = await sources.changed_months(sql)
-    for account in sorted(touched & changed.keys()):
-        for each in await late_usage.differences(sql, account, changed[account]):
-            less_minor = sum(amount_minor for _, amount_minor in each.less_minor)
-            amount = spoken(less_minor or each.more_minor, each.month.currency)
-            what = (
-                f"a credit note for {amount}" if less_minor else f"{amount} more on its next bill"
-            )
-            if less_minor or each.more_minor or each.problem:
-                what = each.problem or f"{what}, {'with' if each.includes_tax else 'before'} tax"
-                undone.tell(_CORRECTED, f"{account} {each.month.period}: {what}")

@@ -6,8 +6,8 @@ from settlement.billing import deadlines
 from settlement.billing.credits import credit
 from settlement.billing.drafts import Document
 from settlement.billing.periods import Period
-from settlement.billing.pricing import price
-from settlement.extras.accountant.deferral import schedules
+from settlement.billing.pricing import Pricing, price
+from settlement.extras.accountant.deferral import Issued, Span, schedules
 from tests.billing.builders import CUSTOMER, INDIA, UK, adjust, bill, but, flat, plan, row
 
 YEAR = bill(plan("365", billed="advance", interval="year"), rows=[row(start=1)])
@@ -18,17 +18,22 @@ def document(kind, draft, issued_on, **fields):
     return Document(kind=kind, number=kind, draft=draft, issued_on=issued_on, **parties | fields)
 
 
+def invoiced(inputs):
+    pricing = Pricing(inputs)
+    spans = [Span(each.amount_minor, each.first_day, each.last_day) for each in pricing.items]
+    return Issued("bill", document("invoice", pricing.draft(), "2026-11-02"), spans, True)
+
+
 def test_a_year_is_earned_by_days_after_its_discount():
-    invoice = document("invoice", price(YEAR, [adjust("percent_off", "50")]), "2026-11-02")
-    ((_, schedule),) = schedules([invoice], {})
+    ((_, schedule),) = schedules([invoiced(but(YEAR, adjustments=[adjust("percent_off", "50")]))])
     assert sum(schedule.values()) == (365 - 31) * 50
     assert (schedule[date(2026, 11, 30)], schedule[date(2027, 2, 28)]) == (15_00, 14_00)
 
 
 def test_a_cancellation_reverses_only_what_is_still_unearned():
-    invoice = document("invoice", price(YEAR), "2026-11-02")
-    note = document("credit_note", credit(invoice.draft, [], 438_00, ""), "2027-08-15")
-    assert list(schedules([invoice, note], {}))[1][1] == {
+    invoice = invoiced(YEAR)
+    note = document("credit_note", credit(invoice.document.draft, [], 438_00, ""), "2027-08-15")
+    assert list(schedules([invoice, Issued("bill", note, [], False)]))[1][1] == {
         date(2027, 8, 31): -31_00,
         date(2027, 9, 30): -30_00,
     }

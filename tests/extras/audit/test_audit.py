@@ -202,7 +202,7 @@ async def test_a_live_run_has_no_findings_and_a_drain_is_counted(office, sandbox
     seen = set()
     async with wiring.payments_by_seller(office.workspace, database) as payments:
         while max(seen, default=0) < 100:
-            report = await audit(database, payments, MONTH)
+            report = await audit(database, office.workspace.settings, payments, MONTH)
             assert report.findings == []
             seen.add(report.totals.payments)
         run.signal(signal.SIGTERM)
@@ -211,7 +211,7 @@ async def test_a_live_run_has_no_findings_and_a_drain_is_counted(office, sandbox
         assert run.wait().code == 0
 
         before = Counter(each.operation for each in sandbox.records().requests)
-        report = await audit(database, payments, MONTH)
+        report = await audit(database, office.workspace.settings, payments, MONTH)
 
     assert len(seen) > 2
     assert report.totals.drains > 0

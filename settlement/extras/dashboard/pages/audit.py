@@ -70,8 +70,9 @@ class Audits:
     async def _audit(self, period: str, run: Run) -> None:
         database = self._site.database
         try:
-            async with wiring.payments_by_seller(self._site.workspace_now(), database) as payments:
-                run.result = await audit(database, payments, period)
+            workspace = self._site.workspace_now()
+            async with wiring.payments_by_seller(workspace, database) as payments:
+                run.result = await audit(database, workspace.settings, payments, period)
         except (SettlementError, ProviderError) as error:
             run.problem = str(error)
         except Exception as error:

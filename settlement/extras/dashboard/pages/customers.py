@@ -6,6 +6,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from settlement.accounts import accounts, agreements
+from settlement.billing.segments import resolved
+from settlement.bills import service
 from settlement.extras.dashboard import overview, search
 from settlement.extras.dashboard.pages.needs import page_number
 from settlement.extras.dashboard.site import Site, download, or_not_found
@@ -30,6 +32,7 @@ async def page(site: Site, request: Request) -> Response:
     async with site.database.snapshot() as sql:
         with or_not_found():
             account = await accounts.load(sql, request.query_params.get("account", ""))
+        rows = await agreements.load(sql, agreements.Subscription, [account.id])
         return await site.page(
             request,
             sql,
@@ -37,7 +40,8 @@ async def page(site: Site, request: Request) -> Response:
             period=None,
             account=account,
             hold=await overview.hold(sql, account.id),
-            subscriptions=await agreements.load(sql, agreements.Subscription, [account.id]),
+            subscriptions=resolved([row.priced for row in rows]),
+            service=await service.billed(sql, account.id),
             adjustments=await agreements.load(sql, agreements.Adjustment, [account.id]),
             charges=await agreements.load(sql, agreements.Charge, [account.id]),
             bills=await status.of_account(sql, account.id),

@@ -1,0 +1,83 @@
+"""The differences that a person must see before they are billed or credited."""
+
+from collections.abc import Iterator, Sequence
+
+from settlement.billing import wording
+from settlement.billing.contract import Contract
+from settlement.billing.differences import Difference
+from settlement.billing.inputs import Adjustment
+from settlement.billing.items import total, worth_on
+from settlement.billing.money import spoken
+from settlement.billing.tax import levy
+
+FREE_MONTHS = 3
+"""How many months before a bill's own a correction may reach without approval."""
+
+
+def about(difference: Difference, contract: Contract) -> Iterator[str]:
+    """Why it may not be owed at all. Rejecting it settles it."""
+    inputs, group = contract.inputs, difference.group
+    what = f"{difference.spoken} {'more' if difference.amount_minor > 0 else 'less'}"
+    what = f"It has {what} for {difference.name}"
+    if not difference.billed and _could_be_theirs(difference, contract):
+        yield (
+            f"{difference.name} starts on the first day that Settlement bills, so the system "
+            "before it may have billed it too. If it did, import the subscription with "
+            "billed_through, and redraft."
+        )
+    if not difference.is_own:
+        if (day := min(difference.days)) < inputs.month.plus(-FREE_MONTHS).first_day:
+            yield f"{what}, which reaches back to {wording.span(day, day)}."
+        elif str(group.month) in inputs.history.unseen:
+            yield f"{what}, for a change that wasn't billed before the upgrade."
+        if difference.amount_minor > 0 and any(each.other_seller for each in difference.billed):
+            yield f"{what}, which another seller invoiced."
+    rejected = [each for each in difference.billed if each.source == "rejected"]
+    if rejected and worth_on(rejected, difference.days) < 0:
+        yield f"{what}, and a credit note for those days was rejected, so they stay invoiced."
+
+
+def _could_be_theirs(difference: Difference, contract: Contract) -> bool:
+    told = {row.name for row in contract.inputs.subscriptions if row.billed_through}
+    return any(
+        (term.cadence, term.first_day) == (difference.group.cadence, contract.first_day)
+        and term.billing_month.first_day < term.first_day == difference.group.month.first_day
+        and term.subscription not in told
+        for term in contract.terms
+    )
+
+
+def reaching(difference: Difference, contract: Contract) -> list[Adjustment]:
+    """The discounts in it that outrun their dates, and that nobody has yet decided on."""
+    if not any(each.kind == "discount" and each.sign > 0 for each in difference.items):
+        return []
+    fees = [e for e in contract.due if e.kind == "fee" and e.group == difference.group]
+    return contract.discounts.reaching(fees)
+
+
+def about_reach(difference: Difference, contract: Contract, read: Sequence[Adjustment]) -> str:
+    """Both amounts, if a discount outruns its dates."""
+    if not (discounts := reaching(difference, contract)):
+        return ""
+    inputs, group = contract.inputs, difference.group
+    ids = {each.id for each in discounts}
+    limited = tuple(
+        each.model_copy(update={"reach": "dates"}) if each.id in ids else each
+        for each in inputs.adjustments
+    )
+    other = Contract(inputs.model_copy(update={"adjustments": limited}), read)
+
+    def cost(one: Contract) -> str:
+        amount_minor = total(each for each in one.due if each.group == group)
+        words = spoken(amount_minor, group.currency)
+        if group.includes_tax:
+            return words
+        with_tax = levy(inputs.seller, inputs.customer).added_to(amount_minor)
+        return f"{words} ({spoken(with_tax, group.currency)} with tax)"
+
+    last_day = discounts[0].last_day or inputs.month.last_day
+    return (
+        f"A discount of {discounts[0].value}% ends on {wording.span(last_day, last_day)}, but "
+        f"covers all of a term that begins by then. So {difference.name} costs {cost(contract)}. "
+        f"Limited to its dates, with `reject --discount`, it would cost {cost(other)}."
+    )
