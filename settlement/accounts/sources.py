@@ -26,6 +26,8 @@ _ROWS = TypeAdapter(list[Subscription])
 _BY_INDEX = """SELECT set_config('jit', 'off', true), set_config('enable_seqscan', 'off', true),
     set_config('plan_cache_mode', 'force_generic_plan', true)"""
 
+_IS_OPENING = "length(period) > 10"  # As `periods.is_opening`.
+
 _ZONE = "LATERAL (SELECT coalesce(a.timezone, %(zones)s::jsonb ->> a.seller, 'UTC') AS zone) z"
 
 # The window `w` of the month that starts on `{0}`. It meets its billed neighbours exactly, so a
@@ -85,6 +87,7 @@ _ITEM = """to_jsonb(i) - '{id,account,cause,net_minor,tax_minor,day}'::text[] ||
     'source', CASE WHEN source = 'document' AND b.unwinding IS NOT NULL THEN 'cancelled'
                    ELSE source END,
     'other_seller', coalesce(b.seller <> a.seller, false),
+    'corrects_elsewhere', coalesce(length(b.period) > 10 AND source = 'document', false),
     'keeps_price', NOT EXISTS (
         SELECT FROM bills old JOIN items o ON o.bill_id = old.id
         WHERE (old.account, old.period) = (a.id, %(period)s) AND old.unwinding IS NOT NULL
@@ -95,7 +98,8 @@ _ITEMS = f"""FROM items i LEFT JOIN bills b ON b.id = i.bill_id
 _HISTORY = f"""json_build_object(
     'since', since,
     'first_period', coalesce(%(first_period)s, least(
-        (SELECT min(period) FROM months), (SELECT left(min(period), 7) FROM bills), %(month)s)),
+        (SELECT min(period) FROM months),
+        (SELECT left(min(period), 7) FROM bills WHERE NOT {_IS_OPENING}), %(month)s)),
     'has_first_period', %(first_period)s::text IS NOT NULL,
     'months', {_MONTHS},
     'open_months', array(SELECT period FROM bills WHERE account = a.id AND period <> %(period)s
@@ -295,8 +299,9 @@ async def gather_one(
 async def furthest(sql: Sql, period: str = "") -> str:
     """The latest month or day that has been run, counting `period`. Before any run, today."""
     row = await sql.one(
-        """SELECT coalesce(max(period), '') AS month, current_date::text AS today,
-               (SELECT coalesce(max(period), '') FROM bills) AS bill FROM months"""
+        f"""SELECT coalesce(max(period), '') AS month, current_date::text AS today,
+               (SELECT coalesce(max(period), '') FROM bills WHERE NOT {_IS_OPENING}) AS bill
+           FROM months"""
     )
     # A month reaches further than any of its days.
     known = filter(None, (row.month, row.bill, period))

@@ -8,6 +8,7 @@ from typing import Literal, Self
 
 from settlement.billing.money import plain, to_major, to_minor
 from settlement.billing.parties import Customer, Seller
+from settlement.billing.periods import is_opening
 from settlement.billing.values import Value
 from settlement.errors import SettlementError
 
@@ -137,6 +138,11 @@ class Document(Value):
     """Only once an invoice is paid, and never stored: what came in for it."""
     settled_since_minor: int = 0
     """Only in mail about an invoice: what has come off it since it was issued."""
+
+    @property
+    def is_opening(self) -> bool:
+        """It restates what is left of an invoice from the system before ours."""
+        return self.kind == "invoice" and is_opening(self.period)
 
     @property
     def due_minor(self) -> int:

@@ -127,6 +127,8 @@ class Billed(Item):
     bill_id: str | None = None
     other_seller: bool = False
     """The account has moved to another seller since."""
+    corrects_elsewhere: bool = False
+    """It is on a credit note of ours, for service that another system billed."""
     keeps_price: bool = True
     """False while the bill that first charged for its term is being made again."""
 
@@ -139,6 +141,8 @@ class Billed(Item):
     @property
     def payer(self) -> str:
         """The invoice that it is on, or else the decision that settled it."""
+        if self.corrects_elsewhere:
+            return "elsewhere"
         if self.source in ("document", "draft", "cancelled"):
             return self.bill_id or ""
         return f"{self.source} {self.bill_id or ''}".strip()

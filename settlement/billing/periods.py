@@ -36,14 +36,24 @@ def months_after(day: date, months: int) -> date:
 
 def day_in(period: str) -> date | None:
     """A bill is for a month, like 2026-10, or for a day, like 2026-10-15."""
-    return date.fromisoformat(period) if len(period) > len("2026-10") else None
+    return date.fromisoformat(period[: len("2026-10-15")]) if len(period) > len("2026-10") else None
+
+
+def is_opening(period: str) -> bool:
+    """An invoice from the system before ours has its day and a count, like 2026-06-15.1."""
+    return len(period) > len("2026-10-15")
+
+
+def covers(period: str, other: str) -> bool:
+    """A month covers itself and its days."""
+    return other == period or (other.startswith(period) and not is_opening(other))
 
 
 def parse_period(text: str) -> str:
     """A month or a day, as a person gave it."""
     try:
         Period.holding(text)
-        if str(day_in(text) or text) == text:
+        if re.fullmatch(rf"{day_in(text)}(\.[1-9][0-9]*)?|.{{7}}", text):
             return text
     except (ValueError, SettlementError):
         pass

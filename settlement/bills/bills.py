@@ -12,6 +12,7 @@ from urllib.parse import quote
 from settlement.billing.drafts import Draft
 from settlement.billing.inputs import Adjustment, Inputs
 from settlement.billing.items import ITEMS, Item
+from settlement.billing.periods import is_opening
 from settlement.billing.readings import Reading
 from settlement.bills.states import Closing, State
 from settlement.books.journal import BALANCE, Position
@@ -170,6 +171,15 @@ class Bill:
         """What a decision on it covers."""
         return replace(self.subject, amount_minor=self.asked_minor or self.total_minor)
 
+    def check_is_ours(self) -> None:
+        """Only the system that issued an invoice knows the tax that undoing it would give back."""
+        if is_opening(self.period):
+            raise SettlementError(
+                f"{self.invoice or 'That invoice'} was issued by the system before Settlement, so "
+                "it can't be changed here. Use `settlement write-off` or `settlement credit`, or "
+                "`settlement undo-import` if it was imported wrongly."
+            )
+
     def check_deadline(self, days: float) -> None:
         """Before new spending only: a late bill can still be invoiced, or unwound."""
         if self.age >= timedelta(days=days):
@@ -178,6 +188,13 @@ class Bill:
 
 METHOD_IS_REPLACED = """EXISTS (SELECT FROM declined_methods d WHERE replaced
     AND (d.customer, d.method) = (a.stripe_customer, a.payment_method))"""
+
+IN_PERIOD = """(period = %(period)s OR length(period) = 10
+    AND period BETWEEN %(period)s::text || '-01' AND %(period)s::text || '-31')"""
+"""As `periods.covers`: a month has its days' bills too."""
+
+IS_OPENING = "length(period) > 10"
+"""As `periods.is_opening`: the bill stands for an invoice from the system before ours."""
 
 INVOICE_CAUSE = "coalesce(b.reissued_as, b.id)"
 """The cause of the invoice that stands for the bill `b`."""

@@ -9,7 +9,7 @@ from settlement.accounts.accounts import check_exists
 from settlement.accounts.sources import Candidate, Gathered
 from settlement.billing import deadlines
 from settlement.billing.drafts import Unbillable
-from settlement.billing.periods import Period, day_in, period_name
+from settlement.billing.periods import Period, day_in, is_opening, period_name
 from settlement.billing.pricing import Pricing
 from settlement.bills import bills, record
 from settlement.books import journal
@@ -33,6 +33,8 @@ class Opened:
 
 
 def check_is_ours(settings: Settings, period: Period | str) -> None:
+    if is_opening(str(period)):
+        raise SettlementError(f"{period} is an invoice from another system. Run a month or a day.")
     if settings.first_period and str(period) < settings.first_period:
         raise SettlementError(
             f"{period_name(str(period))} is before first_period ({settings.first_period}), so it "
@@ -152,11 +154,11 @@ def _refuse_if_open(settings: Settings, period: str, now: datetime, opened: Open
 async def _parked(sql: Sql, period: str) -> list[str]:
     """This month's, and from any month: cancellations, refunds, mail and whatever met an outage."""
     rows = await sql.all(
-        """SELECT id FROM threads t
+        f"""SELECT id FROM threads t
            WHERE finished_at IS NULL AND epoch > 0
              AND (kind <> 'bill' OR retries > 0 OR EXISTS (
                  SELECT FROM bills
-                 WHERE id = t.id AND (period = %(period)s OR unwinding IS NOT NULL)))""",
+                 WHERE id = t.id AND ({bills.IN_PERIOD} OR unwinding IS NOT NULL)))""",
         period=period,
     )
     return [row.id for row in rows]

@@ -74,6 +74,7 @@ bills = Table(
         postgresql_where=text("state <> 'cancelled'"),
     ),
     Index("bills_period", "period", "account"),
+    Index("bills_days", "period", postgresql_where=text("length(period) = 10")),
     Index(
         "bills_unusual",
         *("state", "period", "account"),

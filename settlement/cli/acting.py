@@ -9,9 +9,10 @@ import typer
 from settlement.billing.money import spoken
 from settlement.bills.states import OWING
 from settlement.cli import month_report, workers
-from settlement.cli.common import NEEDS_A_PERSON
+from settlement.cli.common import NEEDS_A_PERSON, with_database
 from settlement.cli.output import say
 from settlement.config import Settings
+from settlement.decisions.paperwork import find_document, month_of
 from settlement.gate import Target
 from settlement.ledger.sql import Database
 from settlement.reports import timeline
@@ -21,6 +22,13 @@ if TYPE_CHECKING:
 
 Decide = Callable[[Database, Settings], Awaitable[object]]
 """If it returns words, they are printed."""
+
+
+def target_of(name: str, period: str | None, config: Path | None) -> Target:
+    """A bill by its account and period, or by its invoice's number alone."""
+    if period:
+        return Target(name, period)
+    return month_of(with_database(config, lambda _, db: find_document(db, name, "invoice")))
 
 
 def act(verb: str, target: Target, decide: Decide, *, yes: bool, config: Path | None) -> None:

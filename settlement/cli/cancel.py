@@ -4,10 +4,12 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
-from settlement.cli.acting import act
+from settlement.cli.acting import act, target_of
 from settlement.cli.common import (
     Account,
+    AccountOrInvoice,
     AnyByOption,
+    AnyMonth,
     ConfigOption,
     Month,
     ReasonOption,
@@ -17,7 +19,7 @@ from settlement.cli.common import (
 )
 from settlement.cli.output import say
 from settlement.decisions import collection
-from settlement.gate import Signature, Target
+from settlement.gate import Signature
 
 
 def cancel(
@@ -69,8 +71,9 @@ def retry(
 
 
 def write_off(
-    account: Account,
-    month: Month,
+    account: AccountOrInvoice,
+    month: AnyMonth = None,
+    *,
     reason: ReasonOption,
     by: AnyByOption = None,
     yes: YesOption = False,
@@ -87,10 +90,11 @@ def _decide(
     verb: str,
     decision: Callable[..., Awaitable[object]],
     account: str,
-    month: str,
+    month: str | None,
     signature: Signature,
     yes: bool,
     config: Path | None,
 ) -> None:
-    decide = partial(decision, account=account, period=month, signature=signature)
-    act(verb, Target(account, month), decide, yes=yes, config=config)
+    target = target_of(account, month, config)
+    decide = partial(decision, account=target.account, period=target.period, signature=signature)
+    act(verb, target, decide, yes=yes, config=config)

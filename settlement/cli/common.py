@@ -42,6 +42,12 @@ Month = Annotated[str, _MONTH]
 AnyMonth = Annotated[str | None, _MONTH]
 Account = Annotated[str, _ACCOUNT]
 AnyAccount = Annotated[str | None, _ACCOUNT]
+AccountOrInvoice = Annotated[
+    str,
+    typer.Argument(
+        metavar="ACCOUNT", help="Or, with no MONTH, an invoice's number.", show_default=False
+    ),
+]
 Invoice = Annotated[str, typer.Argument(metavar="INVOICE", help="The invoice's number.")]
 ByOption = Annotated[str, _BY]
 AnyByOption = Annotated[str | None, _BY]

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import compress
+from operator import not_
 from textwrap import shorten
 
 from settlement.billing.money import figure, spoken
+from settlement.billing.periods import covers, day_in
 from settlement.cli import shapes
 from settlement.cli.output import count, print_json, say, table
 from settlement.decisions.redraft import describe
@@ -39,21 +42,23 @@ async def report(
             [] if is_long else await status.standings(sql, month, state=state, with_drafts=as_json)
         )
     if as_json:
+        own = [not each.period or covers(month, each.period) for each in waiting]
         print_json(
             {
                 "period": month,
                 "bills": list(map(shapes.standing, bills)),
                 "states": counts,
                 "totals": list(map(shapes.totals, totals)),
-                "waiting": [shapes.need(each) for each in waiting if each.period in (month, "")],
-                "earlier": [shapes.need(each) for each in waiting if "" < each.period < month],
+                "waiting": list(map(shapes.need, compress(waiting, own))),
+                "earlier": list(map(shapes.need, compress(waiting, map(not_, own)))),
             }
         )
     elif not counts:
-        say(f"There are no bills for {month}. Import subscriptions that cover it, then run it.")
+        advice = "" if day_in(month) else " Import subscriptions that cover it, then run it."
+        say(f"There are no bills for {month}.{advice}")
         print_needs(waiting)
     else:
-        _print_bills(bills)
+        _print_bills(bills, month)
         states = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items())
         say(f"{month}: {count(sum(counts.values()), 'bill')}. {states}.", "bold")
         if is_long:
@@ -63,13 +68,16 @@ async def report(
     return bool(waiting)
 
 
-def _print_bills(bills: Sequence[Standing]) -> None:
+def _print_bills(bills: Sequence[Standing], month: str) -> None:
+    def name(bill: Standing) -> str:
+        return bill.account if bill.period == month else f"{bill.account} {bill.period}"
+
     if not bills:
         return
     table(
         ("Account", "State", ">Total", "Invoice", "Receipt"),
         (
-            (b.account, b.state, _amount(b.total_minor, b.currency), b.invoice, b.receipt)
+            (name(b), b.state, _amount(b.total_minor, b.currency), b.invoice, b.receipt)
             for b in bills
         ),
     )
@@ -77,7 +85,7 @@ def _print_bills(bills: Sequence[Standing]) -> None:
     needs_a_word = ("unpaid", "pending", "paid", "cancelled")
     explained = [b for b in bills if b.reason and b.state in needs_a_word]
     for bill in explained[:MOST_ROWS]:
-        say(f"{bill.account}: {bill.reason}", "dim")
+        say(f"{name(bill)}: {bill.reason}", "dim")
     if explained:
         say()
 

@@ -5,18 +5,17 @@ from typing import Annotated
 
 import typer
 
-from settlement.cli.acting import act
+from settlement.cli.acting import act, target_of
 from settlement.cli.common import (
-    Account,
+    AccountOrInvoice,
     AnyByOption,
+    AnyMonth,
     ConfigOption,
-    Month,
     ReasonOption,
     YesOption,
     sign,
 )
 from settlement.decisions.transfers import record, reverse
-from settlement.gate import Target
 
 Reference = Annotated[
     str, typer.Option(help="The payment's identity, such as the bank's reference.")
@@ -24,8 +23,9 @@ Reference = Annotated[
 
 
 def record_payment(
-    account: Account,
-    month: Month,
+    account: AccountOrInvoice,
+    month: AnyMonth = None,
+    *,
     reference: Reference,
     amount: Annotated[
         str | None, typer.Option(help="What came in. By default, all that is owed.")
@@ -44,9 +44,10 @@ def record_payment(
     More than is owed becomes credit. A card payment that is still open is cancelled, or cut to what
     is left. If it has succeeded meanwhile, you are told.
 
-    Example: settlement record-payment acme 2026-10 --reference "Bank transfer 0042" --amount 50.00
+    Example: settlement record-payment UK-000007 --reference "Bank transfer 0042" --amount 50.00
     """
-    target, signature, day = Target(account, month), sign(by, reason), date and date.date()
+    target = target_of(account, month, config)
+    signature, day = sign(by, reason), date and date.date()
     act(
         "record a payment of",
         target,
@@ -59,8 +60,9 @@ def record_payment(
 
 
 def reverse_payment(
-    account: Account,
-    month: Month,
+    account: AccountOrInvoice,
+    month: AnyMonth = None,
+    *,
     reference: Reference,
     reason: ReasonOption,
     by: AnyByOption = None,
@@ -71,7 +73,7 @@ def reverse_payment(
 
     Example: settlement reverse-payment acme 2026-10 --reference 0042 --reason "Another customer's"
     """
-    target, signature = Target(account, month), sign(by, reason)
+    target, signature = target_of(account, month, config), sign(by, reason)
     act(
         "reverse a payment of",
         target,

@@ -29,6 +29,7 @@ def previewed(preview: Preview) -> Json:
 def standing(bill: Standing) -> Json:
     return {
         "account": bill.account,
+        "period": bill.period,
         **_amounts(bill, bill.currency, bill.draft_json),
         "state": bill.state,
         "invoice": bill.invoice,

@@ -93,6 +93,7 @@ class XeroSettings(Value):
     revenue: str = "200"
     bad_debt: str = "405"
     goodwill: str = "406"
+    opening: str = "840"
     receivable: str = "612"
     stripe: str = "613"
     bank: str = "614"

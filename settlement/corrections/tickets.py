@@ -131,6 +131,7 @@ async def invoiced_bill(sql: Sql, invoice: str) -> Bill:
         )
     if (bill := await bills.load(sql, row.bill_id)).invoice != invoice:
         raise SettlementError(f"{invoice} has been replaced by {bill.invoice}. Use that number.")
+    bill.check_is_ours()
     return bill
 
 

@@ -54,7 +54,7 @@ _STANDING = f"""
         (SELECT coalesce(json_object_agg(name, json_build_array(id, at)), '{{}}')
          FROM ({_NEWEST}) newest) AS history,
         {_NUMBERS} AS numbers,
-        ARRAY(SELECT period FROM months
+        ARRAY(SELECT period FROM months UNION SELECT period FROM bills WHERE length(period) = 10
               UNION SELECT period FROM restores WHERE period IS NOT NULL ORDER BY 1) AS months,
         r.at AS restored_at,
         CASE WHEN r.closed_by IS NOT NULL THEN r.numbers END AS numbers_at_recovery

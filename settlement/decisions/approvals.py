@@ -48,14 +48,14 @@ async def pending(
     sql: Sql, period: str | None = None, *, account: str | None = None, limit: int | None = None
 ) -> list[Approval]:
     rows = await sql.all(
-        """SELECT * FROM (
+        f"""SELECT * FROM (
                SELECT b.id AS bill_id, NULL AS refund_id, period, account FROM bills b
                JOIN threads USING (id) WHERE state = 'awaiting_approval' AND hold IS NULL
              UNION ALL
                SELECT b.id, r.id, period, account FROM refunds r JOIN bills b ON b.id = r.bill_id
                WHERE r.state = 'awaiting_approval'
            ) waiting, LATERAL (SELECT name FROM accounts WHERE id = account) a
-           WHERE coalesce(period = %(period)s::text, true)
+           WHERE coalesce({bills.IN_PERIOD}, true)
              AND (%(account)s::text IS NULL OR account = %(account)s)
            ORDER BY period, account LIMIT %(limit)s""",
         period=period,

@@ -18,6 +18,7 @@ async def cancel(
     """Asking again is harmless, and tries a compensation that failed once more."""
     signature.need_reason()
     async with deciding(database, Target(account, period), signature, "cancelled") as (sql, bill):
+        bill.check_is_ours()
         if bill.adopted and not bill.is_priced:
             raise SettlementError(
                 f"The bill for {account} in {period} has adopted {bill.adopted}, and has "
@@ -35,6 +36,7 @@ async def cancel(
 async def rebill(database: Database, account: str, period: str, signature: Signature) -> list[str]:
     """Open the next revision of a bill that has been wholly unwound."""
     async with deciding(database, Target(account, period), signature, "rebilled") as (sql, bill):
+        bill.check_is_ours()
         if bill.state != "cancelled":
             raise Overtaken(
                 f"The bill for {account} in {period} is {standing(bill)}. Only one that has been "

@@ -74,10 +74,11 @@ async def _skip_numbers_of_adopted(sql: Sql, settings: Settings) -> None:
     for seller, details in settings.sellers.items():
         name = documents.series_name(_todays_series(settings, seller, "invoice"))
         row = await sql.one(
-            """SELECT count(*) AS adopted, (
+            f"""SELECT count(*) AS adopted, (
                    SELECT coalesce(max(sequence) FILTER (WHERE series = %(name)s),
                                    CASE count(*) WHEN 0 THEN %(first)s - 1 ELSE 0 END)
-                   FROM documents WHERE seller = %(seller)s AND kind = 'invoice') AS last
+                   FROM documents WHERE seller = %(seller)s AND kind = 'invoice'
+                     AND {documents.IS_OURS}) AS last
                FROM bills b WHERE seller = %(seller)s AND adopted_payment IS NOT NULL
                  AND state <> 'cancelled' AND NOT EXISTS (SELECT FROM documents WHERE cause = b.id)
             """,

@@ -26,6 +26,9 @@ COLUMNS = """number, body::text, (
     WHERE paid.id = d.bill_id AND paid.state = 'paid' AND d.kind = 'invoice') AS paid_minor"""
 """Of `documents d`, for `from_row`."""
 
+IS_OURS = "series <> ''"
+"""Of `documents`. An invoice from the system before ours is in no series, and in no tax return."""
+
 INVOICE_THEN = """(SELECT number FROM documents WHERE bill_id = j.bill_id AND kind = 'invoice'
     ORDER BY issued_at > j.at, abs(extract(epoch FROM issued_at - j.at)) LIMIT 1)"""
 """The number that stood when the journal's entry `j` was made, or else the first."""

@@ -49,4 +49,4 @@ documents = Table(
     Index("documents_bill", "bill_id"),
 )
 
-permanent(documents)
+permanent(documents)  # But for another system's invoice, whose import can be undone.

@@ -8,7 +8,7 @@ from settlement.billing import wording
 from settlement.billing.drafts import Document, Line
 from settlement.billing.india import gst_state_number, state_code, state_name
 from settlement.billing.parties import Customer, Seller
-from settlement.billing.periods import Period, period_name
+from settlement.billing.periods import Period, is_opening, period_name
 from settlement.billing.tax import HOME_TAXES
 from settlement.documents import figures
 
@@ -109,6 +109,8 @@ def view_of(document: Document) -> View:
 
 def service_days(document: Document) -> str:
     """The days that it charges for, which are often not those of its bill's month."""
+    if document.is_opening:
+        return f"invoice {one_line(document.number)}"
     lines = document.draft.lines
     days = [day for line in lines for day in (line.first_day, line.last_day) if day]
     if not days:
@@ -139,6 +141,8 @@ def _country(code: str) -> str:
 def _title(document: Document) -> str:
     if document.kind == "credit_note":
         return "Credit note"
+    if document.is_opening:
+        return "Balance of invoice"
     return "Tax invoice" if document.seller.tax.scheme == "gst" else "Invoice"
 
 
@@ -165,7 +169,7 @@ def party_view(party: Seller | Customer, seller: Seller) -> PartyView:
 def _facts(document: Document) -> tuple[Entry, ...]:
     tax, issued_on = document.seller.tax, figures.day(document.issued_on)
     facts = {"Date of issue": issued_on}
-    if tax.scheme == "vat" and document.kind == "invoice":
+    if tax.scheme == "vat" and document.kind == "invoice" and not document.is_opening:
         facts["Tax point"] = issued_on
     if document.due_on:
         facts["Due date"] = figures.day(document.due_on)
@@ -177,9 +181,10 @@ def _facts(document: Document) -> tuple[Entry, ...]:
         facts["Corrects invoice"] = document.corrects
     if document.corrects_issued_on:
         facts["Invoice date"] = figures.day(document.corrects_issued_on)
-    facts["Billing period"] = period_name(document.period)
-    if service_days(document) != facts["Billing period"]:
-        facts["Service"] = service_days(document)
+    if not is_opening(document.period):
+        facts["Billing period"] = period_name(document.period)
+        if service_days(document) != facts["Billing period"]:
+            facts["Service"] = service_days(document)
     facts["Account"] = document.account
     if tax.scheme == "gst":
         facts["Place of supply"] = place_of_supply(document)
@@ -212,6 +217,8 @@ def _totals(document: Document) -> tuple[Entry, ...]:
         totals.append(entry(f"{tax.name} at {figures.percent(tax.percent)}", tax.amount_minor))
     if not draft.taxes and scheme != "flat":
         totals.append(entry("IGST" if scheme == "gst" else "VAT", 0))
+    if document.is_opening:  # Its tax was shown when it was issued.
+        totals = []
     if document.kind == "invoice":
         totals.append(entry("Total", draft.total_minor, strong=True))
         if document.balance_minor:
@@ -248,7 +255,7 @@ def _at_home(document: Document) -> str:
     """The law wants the tax in the seller's own currency too."""
     draft, exchange = document.draft, document.exchange
     taxes = {tax.name: tax.amount_minor for tax in draft.taxes if tax.name in HOME_TAXES}
-    if not exchange or not (taxes or document.seller.tax.scheme == "gst"):
+    if document.is_opening or not exchange or not (taxes or document.seller.tax.scheme == "gst"):
         return ""
     amounts = ", ".join(
         f"{name} {figures.money(exchange.convert(minor, draft.currency), exchange.currency)}"

@@ -115,7 +115,7 @@ async def tell_of_pinned(
     pinned = await batch.sql.all(
         """SELECT account, period FROM bills
            WHERE account = ANY(%(accounts)s) AND inputs IS NOT NULL AND unwinding IS NULL
-             AND (items IS NOT NULL OR %(is_note)s)
+             AND (items IS NOT NULL OR %(is_note)s AND length(period) = 7)
            ORDER BY period DESC, account""",
         accounts=list(accounts),
         is_note=batch.report.kind == "notes",

@@ -97,7 +97,7 @@ def _spend(sql: Sql, job: Job, bill: Bill) -> None:
         budgets.spend(
             sql,
             "charged_per_month",
-            f"{bill.period} {bill.currency}",
+            f"{bill.inputs.month} {bill.currency}",
             cap=cap,
             amount=bill.collection.amount_minor,
             shown=spoken(cap or 0, bill.currency),

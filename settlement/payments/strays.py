@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from providers.contracts import Payment, Payments, Refund
 from settlement.billing.money import CURRENCIES, spoken
+from settlement.bills.bills import IS_OPENING
 from settlement.database import old_copy
 from settlement.ledger.sql import Database, Sql
 from settlement.payments import incidents, owners
@@ -41,10 +42,11 @@ async def sweep(
 
 async def _since(sql: Sql, period: str | None, thorough: bool) -> datetime:
     row = await sql.one(
-        """SELECT (SELECT sent_at FROM effect_log l JOIN effects USING (key)
+        f"""SELECT (SELECT sent_at FROM effect_log l JOIN effects USING (key)
                    WHERE kind = 'create' ORDER BY l.id DESC LIMIT 1) AS newest_payment,
                   (SELECT coalesce(min(at), now()) FROM imports) AS first_import,
-                  (SELECT min(period) FROM bills) AS first_period"""
+                  (SELECT left(min(period), 7) || '-01' FROM bills WHERE NOT {IS_OPENING})
+                      AS first_period"""
     )
     months, times = [period], [(row.newest_payment or row.first_import) - _CLOCK_SLACK]
     if thorough or not row.newest_payment:

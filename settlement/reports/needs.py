@@ -137,13 +137,13 @@ async def needs(
 ) -> list[Need]:
     """Return the one list: an old copy, what extras add, and then the rest, oldest first.
 
-    `period` is one month, and `through` is that month and all before it.
+    `period` is a bill's own. `through` is a month or a day, with all that is in it or before it.
     """
     others = [
         need
         for need in await _others(sql)
         if need.period in ("", period or need.period)
-        and need.period <= (through or need.period)
+        and need.period <= f"{through or need.period}-99"
         and account in (None, need.account)
         and kind in (None, need.kind)
     ]
@@ -151,7 +151,7 @@ async def needs(
     rows = await sql.all(
         f"""SELECT * FROM ({_NEEDS}) needs
             WHERE coalesce(period = %(period)s::text, true)
-              AND coalesce(period <= %(through)s::text, true)
+              AND coalesce(period <= %(through)s::text || '-99', true)
               AND coalesce(account = %(account)s::text, true)
               AND coalesce(kind = %(kind)s::text, true)
             ORDER BY since, account, subject LIMIT %(limit)s OFFSET %(skip)s""",

@@ -1,11 +1,11 @@
-"""How a month stands, from our own tables."""
+"""How a month stands, with the bills for its days, from our own tables."""
 
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from datetime import date
 from typing import NamedTuple
 
-from settlement.bills.bills import INVOICE_CAUSE
+from settlement.bills.bills import IN_PERIOD, INVOICE_CAUSE
 from settlement.books.journal import Position
 from settlement.ledger.presence import ALIVE
 from settlement.ledger.sql import Sql
@@ -26,7 +26,7 @@ _REASON = """coalesce(nullif(t.reason, ''), CASE b.state
     WHEN 'carried' THEN (SELECT 'Too small to collect by itself, so it went with ' || number || '.'
                          FROM documents WHERE cause = b.joined)
     END, nullif(b.reason, ''))"""
-_LATEST = """b.period = %(period)s AND (b.state <> 'cancelled' OR NOT EXISTS (
+_LATEST = f"""{IN_PERIOD} AND (b.state <> 'cancelled' OR NOT EXISTS (
     SELECT FROM bills later
     WHERE later.account = b.account AND later.period = b.period AND later.revision > b.revision))"""
 
@@ -102,7 +102,7 @@ async def standings(
     limit: int | None = None,
     with_drafts: bool = False,
 ) -> list[Standing]:
-    """Each account's latest bill, in order of account. `after` names the last one seen."""
+    """Each bill's latest revision, in order of account. `after` names the last account seen."""
     # Spelt out, since no index can answer a comparison with `_STATE`.
     in_state = {
         "held": "t.hold IS NOT NULL",
@@ -122,7 +122,7 @@ async def standings(
     rows = await sql.all(
         f"""{_standings(with_drafts=with_drafts)}
             WHERE {" AND ".join([_LATEST, "b.account > %(after)s", *filters])}
-            ORDER BY b.account LIMIT %(limit)s""",
+            ORDER BY b.account, b.period LIMIT %(limit)s""",
         period=period,
         state=state,
         account=account,
@@ -170,14 +170,14 @@ async def counts(sql: Sql, period: str) -> dict[str, int]:
 
 async def totals(sql: Sql, period: str) -> list[Totals]:
     rows = await sql.all(
-        """SELECT currency, sum(invoiced) AS billed, sum(credited) AS credited,
+        f"""SELECT currency, sum(invoiced) AS billed, sum(credited) AS credited,
                sum(received) AS collected, sum(returned) AS returned, sum(withheld) AS withheld,
                sum(written_off) AS written_off, sum(credit_used) AS credit_used,
                sum(carried) AS carried, sum(owed) AS owed,
                sum(total_minor) FILTER (WHERE state IN ('pending', 'awaiting_approval'))
                    AS not_invoiced
            FROM bills b LEFT JOIN positions p ON p.bill_id = b.id
-           WHERE period = %(period)s AND total_minor IS NOT NULL GROUP BY 1 ORDER BY 1""",
+           WHERE {IN_PERIOD} AND total_minor IS NOT NULL GROUP BY 1 ORDER BY 1""",
         period=period,
     )
     return [
@@ -189,9 +189,9 @@ async def totals(sql: Sql, period: str) -> list[Totals]:
 async def progress(sql: Sql, period: str) -> tuple[int, int]:
     """How many bills need no worker just now, and how many there are."""
     row = await sql.one(
-        """SELECT (SELECT count(*) FROM bills WHERE period = %(period)s) AS bills,
+        f"""SELECT (SELECT count(*) FROM bills WHERE {IN_PERIOD}) AS bills,
                   (SELECT count(*) FROM threads t JOIN bills b USING (id)
-                   WHERE due_at <= now() AND period = %(period)s) AS due""",
+                   WHERE due_at <= now() AND {IN_PERIOD}) AS due""",
         period=period,
     )
     return row.bills - row.due, row.bills

@@ -65,15 +65,15 @@ _DOCUMENTS = """
 
 Source = Literal["thread", "approval", "effect", "books", "document"]
 
-THREADS = """(
-    SELECT id, id AS bill_id, account FROM bills WHERE period = %(period)s
+THREADS = f"""(
+    SELECT id, id AS bill_id, account FROM bills WHERE {bills.IN_PERIOD}
     UNION ALL
     SELECT r.id, b.id, account FROM refunds r JOIN bills b ON b.id = r.bill_id
-    WHERE period = %(period)s
+    WHERE {bills.IN_PERIOD}
     UNION ALL
     SELECT thread_id, b.id, account FROM messages m JOIN bills b ON b.id = m.bill_id
         JOIN threads t ON t.id = thread_id
-    WHERE period = %(period)s AND t.kind = 'notice'
+    WHERE {bills.IN_PERIOD} AND t.kind = 'notice'
 )"""
 """A subquery: the month's bills, refunds and notices."""
 

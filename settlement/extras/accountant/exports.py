@@ -14,6 +14,7 @@ from typing import Literal
 
 from settlement.billing.money import to_major
 from settlement.billing.periods import Period
+from settlement.bills.bills import IN_PERIOD, IS_OPENING
 from settlement.documents import documents
 from settlement.documents.documents import file_name
 from settlement.errors import SettlementError
@@ -27,14 +28,15 @@ PAYMENT_COLUMNS = (
     *("currency", "amount", "reference", "ticket", *HOME_COLUMNS, "home_amount"),
 )
 
-_WANTED = """b.seller = coalesce(%(seller)s, b.seller)
-    AND CASE WHEN %(by_date)s THEN {day} BETWEEN %(first_day)s AND %(last_day)s
-             ELSE period = %(period)s END"""
+# What happens to another system's invoice belongs to no month that we billed, so its date counts.
+_WANTED = f"""b.seller = coalesce(%(seller)s, b.seller)
+    AND CASE WHEN %(by_date)s OR {IS_OPENING} THEN {{day}} BETWEEN %(first_day)s AND %(last_day)s
+             ELSE {IN_PERIOD} END"""
 
 _DOCUMENTS = f"""
     SELECT {documents.COLUMNS}, {FIRST_ISSUED}
     FROM documents d JOIN bills b ON b.id = d.bill_id
-    WHERE {_WANTED.format(day="issued_on")}
+    WHERE {documents.IS_OURS} AND {_WANTED.format(day="issued_on")}
     ORDER BY d.seller, kind DESC, issued_on, series, sequence"""
 
 _PAYMENTS = f"""
@@ -51,7 +53,8 @@ _PAYMENTS = f"""
         coalesce(i.issued_on, day) AS rate_day, inputs -> 'seller' ->> 'country' AS country
     FROM journal j JOIN bills b ON b.id = j.bill_id LEFT JOIN documents i ON i.cause = b.id
         LEFT JOIN refunds r ON r.bill_id = b.id AND (r.id = document OR r.adopted = j.cause)
-    WHERE j.kind IN ('received', 'returned') AND {_WANTED.format(day="day")}
+    WHERE j.kind IN ('received', 'returned') AND 'opening' NOT IN (debit, credit)
+      AND {_WANTED.format(day="day")}
     ORDER BY at, j.id"""
 
 

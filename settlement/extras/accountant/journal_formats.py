@@ -28,6 +28,7 @@ _BOOKS = {
     "revenue": "Income:Revenue",
     "bad_debt": "Expenses:BadDebt",
     "goodwill": "Expenses:Goodwill",
+    "opening": "Equity:OpeningBalances",
 }
 _COLUMNS = (
     *("date", "seller", "account", "invoice", "document", "description", "debit", "credit"),

@@ -81,6 +81,7 @@ async def _supplies(sql: Sql, seller: str, first: Period, last: Period) -> list[
                  WHERE number = coalesce(d.body ->> 'corrects', d.number)) AS invoice_minor
             FROM documents d
             WHERE seller = %(seller)s AND issued_on BETWEEN %(first)s AND %(last)s
+              AND {documents.IS_OURS}
             ORDER BY kind DESC, series, sequence""",
         seller=seller,
         first=first.first_day,
@@ -164,8 +165,8 @@ def _is_late(document: Document) -> bool:
 
 def _warnings(tax_id: str | None, supplies: list[Supply]) -> list[str]:
     issued = [each.document for each in supplies]
-    late = sorted({each.period for each in issued if _is_late(each)})
-    warnings = [deadlines.late_invoices(Period.parse(month)) for month in late]
+    late = sorted({Period.holding(each.period) for each in issued if _is_late(each)})
+    warnings = [deadlines.late_invoices(month) for month in late]
     warnings += dict.fromkeys(filter(None, map(deadlines.late_credit_note, issued)))
     if others := [each.number for each in issued if each.seller.tax_id != tax_id]:
         warnings.append(f"{others[0]} and perhaps more were issued under another tax id.")

@@ -91,7 +91,8 @@ async def outside_payments(sql: Sql, theirs: Theirs, period: str) -> list[Findin
     """Each belongs to the last month that had been billed when it was made."""
     until = await sql.one(
         """SELECT min(clock_started_at) AS at FROM bills JOIN threads USING (id)
-           WHERE period = (SELECT min(period) FROM bills WHERE period > %(period)s)""",
+           WHERE period = (SELECT min(period) FROM bills
+                           WHERE period > %(period)s AND length(period) = 7)""",
         period=period,
     )
     rows = await sql.all(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from providers.contracts import Payments
+from settlement.bills.bills import IN_PERIOD
 from settlement.config import Settings
 from settlement.extras.audit import money, records, service, sides, stuck
 from settlement.extras.audit.findings import Finding, Kind
@@ -106,7 +107,7 @@ async def _totals(sql: Sql, period: str, theirs: sides.Theirs) -> Totals:
     ours = await sql.one(
         f"""WITH month AS {THREADS}
             SELECT * FROM
-                (SELECT count(*) AS bills FROM bills WHERE period = %(period)s) bills,
+                (SELECT count(*) AS bills FROM bills WHERE {IN_PERIOD}) bills,
                 (SELECT count(*) FILTER (WHERE kind = 'invoice') AS invoices,
                         count(*) FILTER (WHERE kind = 'credit_note') AS credit_notes
                  FROM documents d JOIN month ON month.id = d.bill_id) documents,

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from settlement.billing.money import spoken
+from settlement.bills.bills import IN_PERIOD
+from settlement.documents.documents import IS_OURS
 from settlement.extras.audit.findings import Finding
 from settlement.ledger.sql import Row, Sql
 from settlement.reports.timeline import THREADS
@@ -13,7 +15,7 @@ _INVOICED = ("invoiced", "processing", "unpaid", "paid", "carried", "written_off
 
 async def documents(sql: Sql, period: str) -> list[Finding]:
     bills = await sql.all(
-        """SELECT account, state, closing, currency, b.total_minor, p.status, p.amount_minor,
+        f"""SELECT account, state, closing, currency, b.total_minor, p.status, p.amount_minor,
                p.round,
                d.number, d.total_minor AS invoiced_minor,
                coalesce((d.body ->> 'balance_minor')::bigint, 0) AS balance_minor,
@@ -29,7 +31,7 @@ async def documents(sql: Sql, period: str) -> list[Finding]:
                           WHERE state = 'refunded'
                              OR EXISTS (SELECT FROM documents WHERE cause = r.id)
                           GROUP BY 1) refunded ON refunded.bill_id = b.id
-           WHERE period = %(period)s""",
+           WHERE {IN_PERIOD}""",
         period=period,
     )
     return [
@@ -75,7 +77,7 @@ def _credit_problems(bill: Row) -> Iterator[str]:
 async def books(sql: Sql, period: str) -> list[Finding]:
     """Promise 7: the journal agrees with the documents, with its sums, and with each state."""
     rows = await sql.all(
-        """SELECT account, currency, state, coalesce(owed, 0) AS owed,
+        f"""SELECT account, currency, state, coalesce(owed, 0) AS owed,
                coalesce(j.minor, 0) AS summed,
                coalesce(invoiced - credited, 0) AS net, coalesce(d.minor, 0) AS issued,
                EXISTS (SELECT FROM refunds WHERE bill_id = b.id
@@ -90,7 +92,7 @@ async def books(sql: Sql, period: str) -> list[Finding]:
                LEFT JOIN (SELECT bill_id, sum(CASE kind WHEN 'invoice' THEN total_minor
                                               ELSE -total_minor END)::bigint AS minor
                           FROM documents GROUP BY 1) d ON d.bill_id = b.id
-           WHERE period = %(period)s""",
+           WHERE {IN_PERIOD}""",
         period=period,
     )
     return [Finding("books_mismatch", b.account, p) for b in rows for p in _book_problems(b)]
@@ -109,11 +111,11 @@ def _book_problems(bill: Row) -> Iterator[str]:
 async def number_gaps(sql: Sql, period: str) -> list[Finding]:
     """A series runs across months. A gap belongs to the months on either side of it."""
     gaps = await sql.all(
-        """WITH numbered AS (
+        f"""WITH numbered AS (
                SELECT d.seller, d.kind, series, sequence, number, period,
-                   lag(sequence) OVER run AS before, lag(period) OVER run AS period_before,
+                   lag(sequence) OVER run AS before, lag({IN_PERIOD}) OVER run AS follows_ours,
                    lead(sequence) OVER run IS NULL AS is_last
-               FROM documents d JOIN bills b ON b.id = d.bill_id
+               FROM documents d JOIN bills b ON b.id = d.bill_id WHERE {IS_OURS}
                WINDOW run AS (PARTITION BY d.seller, d.kind, series ORDER BY sequence)
            ), gaps AS (
                SELECT seller, kind, series, 'before ' || number AS place, sequence - 1 AS last,
@@ -121,14 +123,14 @@ async def number_gaps(sql: Sql, period: str) -> list[Finding]:
                        -- Only a seller's first series of invoices continues from elsewhere.
                        SELECT CASE WHEN n.kind = 'invoice' AND series = n.series
                               THEN (body -> 'seller' ->> 'first_invoice_number')::bigint END
-                       FROM documents WHERE seller = n.seller AND kind = n.kind
+                       FROM documents WHERE seller = n.seller AND kind = n.kind AND {IS_OURS}
                        ORDER BY issued_at, sequence LIMIT 1), 1) AS first
-               FROM numbered n WHERE %(period)s IN (period, period_before)
+               FROM numbered n WHERE {IN_PERIOD} OR follows_ours
              UNION ALL
                SELECT n.seller, n.kind, series, 'after ' || number, s.last, sequence + 1
                FROM numbered n JOIN series s
                    ON (s.seller, s.kind, s.name) = (n.seller, n.kind, n.series)
-               WHERE is_last AND period = %(period)s
+               WHERE is_last AND {IN_PERIOD}
            )
            SELECT * FROM gaps WHERE first <= last AND NOT EXISTS (  -- Lost in a recorded restore.
                SELECT FROM restores

@@ -7,6 +7,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from providers.contracts import Misconfigured, Payment, Payments, Refund, Refused
+from settlement.billing.periods import covers, day_in
+from settlement.bills.bills import IN_PERIOD
 from settlement.ledger.sql import Sql
 from settlement.payments import owners
 from settlement.payments.payments import earliest_payment
@@ -75,16 +77,16 @@ async def read_theirs(by_seller: Mapping[str, Payments], period: str, stored: se
     Refunds are listed second, so a bill's second revision is never seen without the refund of
     its first.
     """
-    theirs, since = Theirs(), earliest_payment(period)
+    theirs, since = Theirs(), earliest_payment(str(day_in(period) or f"{period}-01"))
     for provider in set(by_seller.values()):
         async for payment in provider.payments(since=since):
             about = payment.metadata
             if payment.id in stored or (
-                "settlement_bill" in about and about.get("period") == period
+                "settlement_bill" in about and covers(period, about.get("period", ""))
             ):
                 theirs.payments[payment.id] = payment
             elif "settlement_bill" not in about and payment.status in ("succeeded", "processing"):
-                theirs.outside.append(payment)
+                theirs.outside += [payment] * (payment.created_at >= earliest_payment(period))
     # Two keys may open one Stripe account, and then both list the same refund.
     refunds = {
         refund.id: refund
@@ -118,7 +120,7 @@ async def keep_ours(sql: Sql, theirs: Theirs, ours: list[Entry], sellers: Collec
 
 async def stored_intents(sql: Sql, period: str) -> set[str]:
     rows = await sql.all(
-        "SELECT intent_id FROM payments JOIN bills ON id = bill_id WHERE period = %(period)s",
+        f"SELECT intent_id FROM payments JOIN bills ON id = bill_id WHERE {IN_PERIOD}",
         period=period,
     )
     return {row.intent_id for row in rows}
@@ -147,7 +149,7 @@ async def read_ours(sql: Sql, period: str, began_at: datetime) -> list[Entry]:
                 SentBack(row.thread_id, row.status, row.amount_minor, by_hand)
             )
     rows = await sql.all(
-        """SELECT id, account, seller, state, currency, amount_minor, status, intent_id, given_up,
+        f"""SELECT id, account, seller, state, currency, amount_minor, status, intent_id, given_up,
                   adopted_payment IS NOT NULL AS adopted, unwinding IS NOT NULL AS unwinding,
                   changed_at >= %(began_at)s OR id = ANY(%(moved)s::text[]) OR j.moved AS moved,
                   at_stripe_minor, booked,
@@ -155,11 +157,11 @@ async def read_ours(sql: Sql, period: str, began_at: datetime) -> list[Entry]:
            FROM bills b JOIN payments ON bill_id = id, LATERAL (
                SELECT coalesce(sum(CASE debit WHEN 'stripe' THEN amount_minor
                                    ELSE -amount_minor END), 0)::bigint AS at_stripe_minor,
-                      coalesce(array_agg(cause), '{}') AS booked,
+                      coalesce(array_agg(cause), '{{}}') AS booked,
                       coalesce(bool_or(at >= %(began_at)s), false) AS moved
                FROM journal WHERE account = b.account AND coalesce(bill_id, document) = b.id
                  AND 'stripe' IN (debit, credit)) j
-           WHERE period = %(period)s""",
+           WHERE {IN_PERIOD}""",
         period=period,
         began_at=began_at,
         moved=list(moved),
@@ -170,7 +172,7 @@ async def read_ours(sql: Sql, period: str, began_at: datetime) -> list[Entry]:
 async def reported_strays(sql: Sql, period: str) -> set[str]:
     """Payments that a person has been told about, and may have dealt with."""
     rows = await sql.all(
-        "SELECT provider_id FROM incidents WHERE kind = 'stray_payment' AND period = %(period)s",
+        f"SELECT provider_id FROM incidents WHERE kind = 'stray_payment' AND {IN_PERIOD}",
         period=period,
     )
     return {row.provider_id for row in rows}

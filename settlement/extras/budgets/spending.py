@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from settlement.billing.approval import limit_minor
+from settlement.billing.periods import Period
+from settlement.bills.bills import IN_PERIOD
 from settlement.config.settings import BudgetSettings
 from settlement.ledger.sql import Sql
 from settlement.reports.timeline import THREADS
@@ -73,7 +75,7 @@ async def spending(sql: Sql, caps: BudgetSettings, period: str) -> Spending:
         Spend(r.name, r.spent, getattr(caps, r.name), int(r.tripped), None, r.account, r.thread_id)
         for r in near
     ]
-    return Spending(await _month_wide(sql, caps, period), per_thread, at_risk)
+    return Spending(await _month_wide(sql, caps, str(Period.holding(period))), per_thread, at_risk)
 
 
 async def _month_wide(sql: Sql, caps: BudgetSettings, period: str) -> list[Spend]:
@@ -96,8 +98,8 @@ async def _month_wide(sql: Sql, caps: BudgetSettings, period: str) -> list[Spend
 
 async def held_by(sql: Sql, name: str, period: str, currency: str | None) -> list[str]:
     rows = await sql.all(
-        """SELECT id FROM threads t JOIN bills USING (id)
-           WHERE hold = %(name)s AND period = %(period)s
+        f"""SELECT id FROM threads t JOIN bills USING (id)
+           WHERE hold = %(name)s AND {IN_PERIOD}
              AND coalesce(currency = %(currency)s::text, true)""",
         name=name,
         period=period,

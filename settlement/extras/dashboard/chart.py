@@ -34,7 +34,7 @@ class History:
         self, sql: Sql, period: str, totals: Sequence[Totals]
     ) -> Mapping[str, Sequence[Column]]:
         """By currency, oldest month first. `totals` are those of `period`, the last column."""
-        by_month, month = {period: totals}, Period.parse(period)
+        by_month, month = {period: totals}, Period.holding(period)
         for _ in range(_MONTHS - 1):
             month = month.previous
             by_month[str(month)] = await self._totals(sql, str(month))

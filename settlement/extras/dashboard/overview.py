@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from settlement.billing.drafts import Document
+from settlement.bills.bills import IN_PERIOD, IS_OPENING
 from settlement.documents import documents
 from settlement.errors import SettlementError
 from settlement.ledger.attempts import Request
@@ -80,10 +81,11 @@ class Evidence:
 async def months(sql: Sql) -> list[str]:
     """Those with bills, latest first. It hops along the index, where DISTINCT reads every bill."""
     rows = await sql.all(
-        """WITH RECURSIVE months AS (
-               SELECT max(period) AS period FROM bills
+        f"""WITH RECURSIVE months AS (
+               SELECT left(max(period), 7) AS period FROM bills WHERE NOT {IS_OPENING}
              UNION ALL
-               SELECT (SELECT max(period) FROM bills WHERE period < m.period)
+               SELECT (SELECT left(max(period), 7) FROM bills
+                       WHERE period < m.period AND NOT {IS_OPENING})
                FROM months m WHERE m.period IS NOT NULL)
            SELECT period FROM months WHERE period IS NOT NULL ORDER BY period DESC"""
     )
@@ -164,9 +166,9 @@ async def has_changed(sql: Sql, period: str, since: Mark) -> bool:
     """Whether money has been booked for the month, or anyone has worked on one of its bills."""
     return bool(
         await sql.run(
-            """SELECT FROM (SELECT bill_id FROM journal WHERE id > %(entry)s UNION ALL
+            f"""SELECT FROM (SELECT bill_id FROM journal WHERE id > %(entry)s UNION ALL
                             SELECT thread_id FROM thread_log WHERE id > %(log)s) news
-               WHERE (SELECT period FROM bills WHERE id = bill_id) = %(period)s LIMIT 1""",
+               WHERE (SELECT {IN_PERIOD} FROM bills WHERE id = bill_id) LIMIT 1""",
             period=period,
             **vars(since),
         )

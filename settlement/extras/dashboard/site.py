@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from settlement.billing.periods import Period
+from settlement.billing.periods import parse_period
 from settlement.config import Workspace
 from settlement.errors import SettlementError
 from settlement.extras.dashboard import overview
@@ -98,7 +98,7 @@ def or_not_found() -> Iterator[None]:
 
 def period_in(request: Request) -> str:
     with or_not_found():
-        return str(Period.parse(request.path_params["period"]))
+        return parse_period(request.path_params["period"])
 
 
 def download(pdf: bytes, name: str) -> Response:

@@ -15,6 +15,7 @@ from settlement.mail import outbox
 
 async def reissue(sql: Sql, settings: Settings, bill: Bill, reason: str) -> None:
     """Payments are entered against the bill, not the number, so they stay where they are."""
+    bill.check_is_ours()
     old, *notes = await documents.of_bill(sql, bill.id)
     customer = await accounts.customer(sql, bill.account)
     today = settings.sellers.get(bill.seller, old.seller)

@@ -14,6 +14,7 @@ from settlement.errors import AlreadyRecorded, SettlementError
 from settlement.extras.undo_import import rows as undo
 from settlement.gate import Signature
 from settlement.importing import effects, kinds
+from settlement.importing.files import STORES
 from settlement.ledger import grants, leases
 from settlement.ledger.sql import Database, Sql
 
@@ -54,12 +55,12 @@ async def undo_import(
         known = await imports.load_all(sql)
         undone = Undone(await _undoable(sql, known, import_id))
         undo_id = await imports.begin_undo(sql, undone.imported, signature.by, signature.why)
-        if undone.imported.kind == "payments":
-            if (statement := kinds.find("payments")) is None:
-                raise SettlementError("Undoing payments needs settlement/extras/bank. Put it back.")
-            reversed_ = await statement.undo(sql, settings, import_id, signature)
+        if (kind := undone.imported.kind) not in STORES:
+            if (added := kinds.find(kind)) is None:
+                raise SettlementError(f"Undoing {kind} needs the extra that read it. Put it back.")
+            reversed_ = await added.undo(sql, settings, import_id, signature)
             undone.removed = len(reversed_)
-            undone.tell("These payments are reversed:", *reversed_)
+            undone.tell(f"These {kind} are reversed:", *reversed_)
         else:
             if undone.imported.kind == "rates":
                 undone.tell(_AT_ITS_RATE, *await _invoices_at_its_rates(sql, undone.imported))
@@ -89,7 +90,7 @@ async def _undoable(sql: Sql, known: dict[int, Import], import_id: int) -> Impor
             f"Import {imported} was made by Settlement 0.1, which didn't keep what files "
             "replaced, so it can't be taken back. Import the right rows with --replace."
         )
-    if imported.kind != "payments" and (later := await undo.built_on(sql, imported)):
+    if imported.kind in STORES and (later := await undo.built_on(sql, imported)):
         names = ", ".join(str(known[each]) for each in later)
         raise SettlementError(
             f"Import {imported} can't be taken back alone, because later files changed or used its "

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from settlement.billing.periods import Period
+from settlement.billing.periods import parse_period
 from settlement.billing.wording import count
 from settlement.database import old_copy
 from settlement.decisions import approvals
@@ -36,7 +36,7 @@ class Decisions:
     async def one(self, request: Request) -> Response:
         site = self._site
         request.state.typed = form = await site.form(request)
-        period = "" if form.get("need") == OLD_COPY else str(Period.parse(form.get("period", "")))
+        period = "" if form.get("need") == OLD_COPY else parse_period(form.get("period", ""))
         target = Target(form.get("account", ""), period, form.get("ticket") or None)
         on_bill, kind = form.get("from") == "bill", form.get("kind", "")
         page = needs.page_number(form.get("page", "1"))

@@ -80,4 +80,6 @@ async def _listing(request: Request, sql: Sql, period: str, rows: int) -> Listin
     found = await status.standings(
         sql, period, state=state, narrowed=narrowed, after=after, limit=rows + 1
     )
-    return Listing(found[:rows], len(found) > rows, state, search, after)
+    # The next page starts after an account, so one account's bills stay together.
+    shown = [each for each in found[:rows] if not found[rows:] or each.account != found[-1].account]
+    return Listing(shown or found[:rows], len(found) > rows, state, search, after)

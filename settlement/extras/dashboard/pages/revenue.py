@@ -34,7 +34,7 @@ class Revenues:
         self._tasks: dict[str, asyncio.Task[Result]] = {}
 
     async def page(self, request: Request) -> Response:
-        period = period_in(request)
+        period = str(Period.holding(period_in(request)))
         result = await self._result(period)
         moves = [each for each in result.revenue.moves if each.period == period] if result else []
         largest = nlargest(_MOST_MOVES, moves, key=lambda move: abs(move.amount_minor))
