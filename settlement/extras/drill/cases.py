@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Literal
 
 from providers.sandbox import Sandbox
@@ -16,6 +17,8 @@ MONTH = "2025-03"
 MODEL_CALLS_PER_BILL = 3
 SLOW_SECONDS = 4 * 86400
 RELAY_HEADER = "Idempotency-Key"
+LEAVING_DAY = date(2025, 11, 30)
+_SEATS_A_DAY_MINOR = 192  # Two at 1.00 each, less 20%, with VAT.
 
 SELLER = """
 region = "drill"
@@ -35,6 +38,12 @@ _CONFIG = """
 [plans.standard]
 currency = "GBP"
 fee = "100.00"
+
+[plans.annual]
+currency = "GBP"
+billed = "advance"
+interval = "year"
+fee = "365.00"
 
 [approval]
 refunds_above = {{ GBP = "20.00" }}
@@ -86,6 +95,8 @@ class Case:
     refunds_by_message: bool = False
     cancel: Cancel | None = None
     rebill: bool = False
+    leaves_early: bool = False
+    """It pays for a year of two seats at 20% off, and then gives notice for 90 days of it."""
 
     @property
     def customer(self) -> str:
@@ -108,14 +119,20 @@ class Case:
 
     @property
     def total_minor(self) -> int:
+        if self.leaves_early:
+            return 365 * _SEATS_A_DAY_MINOR
         return 10800 if self.note else 12000
+
+    @property
+    def credit_minor(self) -> int:
+        return 90 * _SEATS_A_DAY_MINOR * self.leaves_early
 
     @property
     def due_minor(self) -> int:
         return self.total_minor - (500 if self.has_credit else 0)
 
     def needs_approval(self, ticket: str) -> bool:
-        return self.refunds_by_message or self.tickets[ticket] > 2000
+        return self.refunds_by_message or self.tickets.get(ticket, self.credit_minor) > 2000
 
     @property
     def ending(self) -> str:
@@ -165,6 +182,8 @@ async def sign_up(workspace: Workspace, sandbox: Sandbox, cases: Sequence[Case])
 
 
 def _files(cases: Sequence[Case]) -> dict[Kind, list[dict[str, str]]]:
+    month = {"plan": "standard", "start": "2025-01-01", "seats": "1"}
+    year = {"plan": "annual", "start": f"{MONTH}-01", "seats": "2"}
     return {
         "accounts": [
             account_row(case.account)
@@ -173,7 +192,13 @@ def _files(cases: Sequence[Case]) -> dict[Kind, list[dict[str, str]]]:
             for case in cases
         ],
         "subscriptions": [
-            {"account": case.account, "plan": "standard", "start": "2025-01-01"} for case in cases
+            {"account": case.account} | (year if case.leaves_early else month) for case in cases
+        ],
+        "adjustments": [
+            {"account": case.account, "kind": "percent_off", "value": "20"}
+            | {"first_day": f"{MONTH}-01", "months": "12"}
+            for case in cases
+            if case.leaves_early
         ],
         "notes": [
             {"account": c.account, "period": MONTH, "note": f"We agreed 10% off. {c.signature}"}

@@ -199,6 +199,8 @@ def _case(account: str, dice: random.Random, climate: Climate) -> Case:
         return Case(account, card, has_credit=dice.random() < 0.25)
     if dice.random() < 0.04:
         return Case(account, note="rejected")
+    if card == "works" and dice.random() < 0.2:
+        return Case(account, has_credit=dice.random() < 0.25, leaves_early=True)
     goes_back = climate.money_goes_back
     refunds_minor = dice.choice(((), (), (1000,), (3000, 1500), (7000, 7000, 2500)))
     cancel = dice.choice((*[None] * 4, *get_args(cases.Cancel))) if goes_back else None

@@ -2,16 +2,19 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
+from settlement.accounts import agreements
+from settlement.accounts.agreements import Subscription
 from settlement.agent.start import start_worker
 from settlement.billing.money import plain
 from settlement.billing.periods import Period
 from settlement.config import Settings, Workspace
-from settlement.corrections import tickets
+from settlement.corrections import reductions, tickets
 from settlement.decisions import approvals, collection, transfers
 from settlement.errors import SettlementError
-from settlement.extras.drill.cases import MONTH, Case
+from settlement.extras.drill.cases import LEAVING_DAY, MONTH, Case
 from settlement.gate import Signature, Target
 from settlement.ledger import leases
 from settlement.ledger.sql import Database, Row
@@ -81,11 +84,22 @@ def _answer(
     )
 
 
+async def _give_notice(database: Database, settings: Settings, account: str) -> None:
+    """Store the end as an import would, and look for credit as the next run would."""
+    async with database.transaction() as sql:
+        ((row, row_id),) = (await agreements.load(sql, Subscription, [account])).items()
+        ended = replace(row, last_day=LEAVING_DAY, inherits=())
+        await agreements.replace(sql, Subscription, [row_id], [ended], None)
+    await reductions.credit_all(database, settings, MONTH, account)
+
+
 def _requests(database: Database, settings: Settings, bill: Row, case: Case) -> Iterator[Decision]:
     to_ask = {name: minor for name, minor in case.tickets.items() if name not in bill.tickets}
     if bill.unwinding:
         if case.rebill and bill.state == "cancelled":
             yield partial(collection.rebill, database, case.account, MONTH, _SUPPORT)
+    elif case.leaves_early and bill.state == "paid" and not bill.tickets:
+        yield partial(_give_notice, database, settings, case.account)
     elif to_ask and bill.state == "paid":
         for ticket, amount_minor in to_ask.items():
             ask = partial(tickets.request, database, bill.invoice, ticket, _SUPPORT)

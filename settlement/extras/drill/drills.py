@@ -25,6 +25,7 @@ SCENARIOS = {
     Case("plain"): "A bill is paid",
     Case("noted", note="approved"): "A note is read, and its discount approved",
     Case("declined", card="expired"): "A card is declined",
+    Case("leaver", leaves_early=True): "A discounted year is paid for, ends early, and is credited",
     Case("refunded", refunds_minor=(3000,)): "A refund is approved and made",
     Case("rebilled", has_credit=True, cancel="invoiced", rebill=True): (
         "A paid bill is cancelled, then billed again"

@@ -6,6 +6,7 @@ Amounts are pence, with VAT. The sums hold once everything is settled: see `Oper
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import date, timedelta
 from decimal import Decimal
 
 from providers.sandbox import Records
@@ -72,6 +73,24 @@ class Customer:
         self.rose += Counter({month: change})
         self.fell |= change < 0
         self.calls[month] = calls
+
+
+@dataclass(frozen=True)
+class Year:
+    """A contract for 2025, paid in advance, at 1.00 a seat a day."""
+
+    seats: Mapping[date, int] = field(default_factory=lambda: {date(2025, 1, 1): 1})
+    """From each day on."""
+    half_price: tuple[date, date] | None = None
+
+    @property
+    def price(self) -> int:
+        total = 0
+        for day in (date(2025, 1, 1) + timedelta(n) for n in range(365)):
+            seats = self.seats[max(start for start in self.seats if start <= day)]
+            is_half = self.half_price and self.half_price[0] <= day <= self.half_price[1]
+            total += seats * (60 if is_half else 120)
+        return total
 
 
 def out_of_pocket(customer: str, records: Records) -> int:

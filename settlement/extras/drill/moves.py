@@ -1,12 +1,13 @@
 """What the operator, the customers and their banks may do next. Dice or Hypothesis choose."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any, Protocol, TypeVar
 
 from providers.sandbox.records import Charge, Dispute, Refund
 from settlement.billing.money import plain
-from settlement.extras.drill.model import MONTHS, Bill
+from settlement.extras.drill.model import MONTHS, Bill, Year
 from settlement.extras.drill.operator import GOOD_CARD, SIGNED, Need, Operator
 
 Option = TypeVar("Option")
@@ -109,6 +110,34 @@ def change_card(operator: Operator, account: str, choose: Choose) -> None:
     card = choose(("pm_card_chargeDeclined", "pm_card_chargeDeclinedExpiredCard", GOOD_CARD))
     operator.diary.append(f"# {account} now has {card}")
     operator.sandbox.set_default_method(operator.customers[account].id, card)
+
+
+# A contract in advance
+
+
+def _year(operator: Operator) -> list[Year]:
+    return operator.years[-1:]
+
+
+@move(4, _year)
+def change_seats(operator: Operator, year: Year, choose: Choose) -> None:
+    start = date(2025, choose(range(1, 8)), choose((1, 16)))
+    seats = choose([n for n in (1, 2, 5) if n != year.seats.get(start)])
+    row = {"plan": "annual", "start": start, "seats": seats}
+    operator.change_year("subscriptions", row, replace(year, seats={**year.seats, start: seats}))
+
+
+@move(2, _year)
+def give_discount(operator: Operator, year: Year, choose: Choose) -> None:
+    spans = [(date(2025, 1, 1), date(2025, 12, 31)), (date(2025, 2, 10), date(2025, 5, 20))]
+    first, last = choose([each for each in spans if each != year.half_price])
+    row = {"kind": "percent_off", "value": 50, "first_day": first, "last_day": last}
+    operator.change_year("adjustments", row, replace(year, half_price=(first, last)))
+
+
+@move(2, lambda operator: operator.years[1:])
+def undo_import(operator: Operator, _: Year, __: Choose) -> None:
+    operator.undo_year()
 
 
 # Names, keys and backups

@@ -16,7 +16,7 @@ from providers.sandbox.records import Refund
 from settlement.config import Workspace
 from settlement.extras.drill import cases, model
 from settlement.extras.drill.backup import Backup
-from settlement.extras.drill.model import LAST_MONTHS, MONTHS, Bill, Customer, pence
+from settlement.extras.drill.model import LAST_MONTHS, MONTHS, Bill, Customer, Year, pence
 from settlement.extras.drill.terminal import Reply
 
 Need = dict[str, Any]
@@ -29,6 +29,12 @@ CONFIG = f"""{cases.SELLER}
 currency = "GBP"
 fee = "29.00"
 charges = [{{ meter = "calls", model = "per_unit", unit_price = "0.002", included = "1000" }}]
+
+[plans.annual]
+currency = "GBP"
+billed = "advance"
+interval = "year"
+fee = "365.00"
 
 [approval]
 above = {{ GBP = "1000.00" }}
@@ -45,6 +51,8 @@ attach_pdf = false
 """
 SIGNED = "--by support-agent --reason Asked"
 GOOD_CARD = "pm_card_visa"
+YEARLY = "yearly"
+"""An account whose contract keeps changing, and whose bills are only ever approved."""
 
 _FIRST_CALLS = (251_000, 500, 500, 51_000, 2_501_000)
 _MOST_PASSES = 10
@@ -77,6 +85,8 @@ class Operator:
         self.diary: list[str] = []
         self.transfers: list[tuple[Bill, str, int]] = []
         """Part payments, with their references, that may yet turn out to be wrong."""
+        self.years = [Year()]
+        """The contract of `YEARLY` after each of its imports that stands."""
         self._sign_up()
 
     # Typing and looking
@@ -118,7 +128,7 @@ class Operator:
         for month in months or list(self._waiting):
             status = self.ask(f"status {month} --json").json
             self._waiting[month] = status["waiting"]
-            for seen in status["bills"]:
+            for seen in (each for each in status["bills"] if each["account"] != YEARLY):
                 bill = self.customers[seen["account"]].bills[month]
                 bill.state, bill.invoice = seen["state"], seen["invoice"]
                 bill.total, bill.owed = pence(seen["total"] or "0"), pence(seen.get("owed") or "0")
@@ -134,6 +144,10 @@ class Operator:
 
     @property
     def needs(self) -> list[Need]:
+        return [need for need in self._all_needs if need["account"] != YEARLY]
+
+    @property
+    def _all_needs(self) -> list[Need]:
         return [need for month in sorted(self._waiting) for need in self._waiting[month]]
 
     # What both the moves and settling do
@@ -225,14 +239,17 @@ class Operator:
                 if need in self.needs and (advice := need["commands"]):
                     self.follow(need, advice[tries[advice[0]] % len(advice)])
                     tries[advice[0]] += 1
+            for need in (each for each in self._all_needs if each["account"] == YEARLY):
+                advice = need["commands"][0].removeprefix("settlement ")
+                self.type(advice.replace("NAME", "finance-lead").replace("WHY", "Checked"))
             for bill in self.bills:
                 if bill.state in ("unpaid", "invoiced"):
                     self.record_payment(bill)
             # One more run, since a bill that was just invoiced may have a correction due.
             self.run(months[-1])
-            if len(self.diary) == lines + 1 and not self.needs:
+            if len(self.diary) == lines + 1 and not self._all_needs:
                 return
-        raise Broken(f"Following the advice never clears these: {self.needs}")
+        raise Broken(f"Following the advice never clears these: {self._all_needs}")
 
     def judge(self) -> Iterator[str]:
         records = self.sandbox.records()
@@ -240,6 +257,10 @@ class Operator:
             (balance,) = self.ask(f"statement {account} --json").json["balances"]
             said = {name: pence(each) for name, each in balance.items() if name != "currency"}
             yield from (f"{account}: {what}." for what in model.check(customer, records, said))
+        (balance,) = self.ask(f"statement {YEARLY} --json").json["balances"]
+        billed = pence(balance["invoiced"]) - pence(balance["credited"])
+        if billed != self.years[-1].price:
+            yield f"{YEARLY}: it has been billed {billed}, not {self.years[-1].price}."
         for month in self._waiting:
             for finding in self.ask(f"audit {month} --json").json["findings"]:
                 yield f"The audit of {month} found {finding}."
@@ -254,6 +275,8 @@ class Operator:
         self.load(
             "subscriptions", [{"account": a, "plan": "starter", "start": start} for a in accounts]
         )
+        self.load("accounts", [cases.account_row(YEARLY) | {"collection": "invoice"}])
+        self.load("subscriptions", [{"account": YEARLY, "plan": "annual", "start": start}])
         discount = {"kind": "amount_off", "value": "50", "first_day": start, "last_day": start}
         self.load("adjustments", [{"account": accounts[-1], **discount}])
         self.customers[accounts[-1]].amount_off[MONTHS[0]] = 5000
@@ -262,6 +285,19 @@ class Operator:
         self.load(
             "usage", [self.usage(b, self.customers[b.account].calls[b.month]) for b in self.bills]
         )
+
+    def change_year(self, kind: str, row: Mapping[str, object], year: Year) -> None:
+        self.diary.append(f"# {YEARLY} is imported with {row}")
+        self.load(kind, [{"account": YEARLY, **row}], "--replace" * (kind == "adjustments"))
+        self.years.append(year)
+
+    def undo_year(self) -> None:
+        imports = self.ask("imports --json").json["imports"]
+        own = (e for e in imports if e["kind"] in ("subscriptions", "adjustments"))
+        last = [each["id"] for each in own if not each["undone_by"]][-1]
+        if self.type(f"undo-import {last} {SIGNED}").code:
+            raise Broken(f"Import {last} could not be taken back.")
+        self.years.pop()
 
     def usage(self, bill: Bill, calls: int) -> dict[str, object]:
         """Always on one day of the month, so that `--replace` replaces all of it."""

@@ -1,4 +1,4 @@
-"""The seven promises, checked for each account. Drills, controls and chaos share this one judge."""
+"""The eight promises, checked for each account. Drills, controls and chaos share this one judge."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -47,6 +47,7 @@ def check(
         # Money that moved twice is missing from the books too, which would say nothing new.
         if not any(each.account == case.account and each.promise in (1, 3) for each in found):
             found += [Breach(7, case.account, what) for what in _books_agree(case, own)]
+            found += [Breach(8, case.account, what) for what in _costs_its_contract(case, own)]
     return found
 
 
@@ -86,7 +87,7 @@ def _invoiced_once(case: Case, own: Evidence) -> Iterator[str]:
             credited = sum(abs(each.total_minor) for each in documents if each.kind != "invoice")
             refunded = sum(_refunded(own, c) for c in own.records.paid if _bill_of(c) == bill.id)
             owed = invoice.total_minor if bill.state == "cancelled" else refunded
-            if bill.finished and credited != owed:
+            if bill.finished and credited != owed and not case.leaves_early:
                 yield f"{invoice.number} has credit notes for {credited}, not {owed}"
         for mail in own.records.mails:
             is_its_receipt = mail.key == f"{bill.id}/receipt"
@@ -153,7 +154,7 @@ def _nothing_lost(case: Case, own: Evidence, in_doubt: Collection[str]) -> Itera
         elif not _takes_a_person(case, own, need, in_doubt):
             yield f"a person is asked for no good reason: {need.reason.rstrip('.')}"
     yield from _mail_went(case, own)
-    yield from _money_moved(own) if case.card != "none" else ()
+    yield from _money_moved(case, own) if case.card != "none" else ()
     if any(need.kind != "mail" for need in own.needs):
         return  # The rest of its story waits behind that.
     bills = _threads(own, "bill")
@@ -204,11 +205,12 @@ def _mail_went(case: Case, own: Evidence) -> Iterator[str]:
                     yield f"the {mail} of {thread.id} was never sent, and nobody is told"
 
 
-def _money_moved(own: Evidence) -> Iterator[str]:
+def _money_moved(case: Case, own: Evidence) -> Iterator[str]:
     moved = {*map(_bill_of, own.records.paid)}
     moved |= {_thread_of(each) for each in own.records.refunds if each.status == "succeeded"}
     for thread in own.threads:
-        if thread.state in ("paid", "refunded") and thread.id not in moved:
+        is_credit = case.leaves_early and thread.ticket
+        if thread.state in ("paid", "refunded") and thread.id not in moved and not is_credit:
             yield f"{thread.id} is called {thread.state}, and Stripe has no such thing"
     cancelled = {bill.id for bill in _threads(own, "bill") if bill.state == "cancelled"}
     for intent in own.records.intents:
@@ -237,6 +239,18 @@ def _books_agree(case: Case, own: Evidence) -> Iterator[str]:
         issued = sum(abs(each.total_minor) for each in own.documents if each.kind == kind)
         if said[name] != issued:
             yield f"its statement has {said[name]} {name}, and its documents {issued}"
+
+
+def _costs_its_contract(case: Case, own: Evidence) -> Iterator[str]:
+    """Once nothing waits, and unless a person has given something up or back."""
+    if case.tickets or case.ending == "cancelled" or any(n.kind != "mail" for n in own.needs):
+        return
+    billed_minor = sum(
+        each.total_minor if each.kind == "invoice" else -abs(each.total_minor)
+        for each in own.documents
+    )
+    if own.documents and billed_minor != (due_minor := case.total_minor - case.credit_minor):
+        yield f"it has been billed {billed_minor} in all, and its contract costs {due_minor}"
 
 
 def _threads(own: Evidence, kind: str) -> list[Thread]:
