@@ -36,7 +36,7 @@ async def charge_once(job: Job, pinned: Subject) -> Bill:
                 if not _is_as_pinned(bill, pinned) or bill.adopted:
                     return bill
                 collection = await _fix_amount(sql, job, bill)
-                if not bill.draft.lines:
+                if not any(line.amount_minor for line in bill.draft.lines):
                     return await _drop(sql, bill)
                 documents.check_next_invoice_number(sql, bill)
                 payments.commit(sql, bill.id, collection)

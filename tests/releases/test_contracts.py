@@ -33,7 +33,11 @@ def billed(desk):
 
 
 def waiting(desk):
-    return {each["account"]: each for each in desk.cli("approvals --json").json["approvals"]}
+    return desk.cli("approvals --json").json["approvals"]
+
+
+def accounts(approvals):
+    return {each["account"] for each in approvals}
 
 
 def test_a_run_after_the_upgrade_issues_only_what_was_due(tmp_path, empty_database_url):
@@ -45,13 +49,15 @@ def test_a_run_after_the_upgrade_issues_only_what_was_due(tmp_path, empty_databa
         )
         assert "monthly_since_before: its term from 2026-03-01 to 2026-03-31 has never" in told
         assert desk.cli("journal --to 2028-01-01").out == recorded(RELEASE)["books"]
-        assert waiting(desk).keys() == {"parked", "waiting_ticket"}
+        parked = {"parked", "waiting_ticket", "rejected_ticket"}  # A bill waited with its credit.
+        assert accounts(waiting(desk)) == parked
 
         desk.cli(f"run {MAY}", expect=3)
         asked = waiting(desk)
-        assert asked.keys() == {"parked", "waiting_ticket", "back_dated", "late_discount"}
-        for account, each in asked.items():
-            what = f"--ticket {each['ticket']}" if each["ticket"] else f"{account} {each['period']}"
+        assert accounts(asked) == parked | {"back_dated", "late_discount"}
+        for each in asked:
+            what = f"--ticket {each['ticket']}" if each["ticket"] else None
+            what = what or f"{each['account']} {each['period']}"
             desk.cli(f"approve {what} --by lead")
         for month in (MAY, APRIL, MARCH):
             desk.cli(f"run {month}")
@@ -71,6 +77,6 @@ def test_a_run_after_the_upgrade_issues_only_what_was_due(tmp_path, empty_databa
         desk.load("subscriptions", ends)
         before = billed(desk)
         desk.cli(f"run {MAY}", expect=3)
-        assert [(e["account"], e["amount"]) for e in waiting(desk).values()] == [("grew", "108.00")]
+        assert [(e["account"], e["amount"]) for e in waiting(desk)] == [("grew", "108.00")]
         before.subtract(billed(desk))
         assert +before == {"discounted": 90 * 108}

@@ -1,6 +1,6 @@
 """When a fee that was billed in advance is earned: month by month, by the days of its items."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -25,7 +25,6 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Issued:
-    bill_id: str
     document: Document
     spans: Sequence[Span]
     has_items: bool
@@ -34,31 +33,29 @@ class Issued:
     """If it takes back the account's last days, the last that is left."""
 
 
-def schedules(issued: Sequence[Issued]) -> Iterator[tuple[Issued, Schedule]]:
-    """For one account's documents, in order of issue. A credit note's amounts are negative."""
-    unearned = defaultdict[str, Counter[date]](Counter)
-    net_minor, last = Counter[str](), dict[str, Schedule]()
+def schedules(issued: Sequence[Issued]) -> Iterator[tuple[Document, Schedule]]:
+    """For one bill's documents, in order of issue. A credit note's amounts are negative."""
+    unearned, net_minor, last = Counter[date](), 0, Schedule()
     for each in issued:
-        document, bill = each.document, each.bill_id
-        draft, day, left = document.draft, document.issued_on, unearned[bill]
+        document, draft, day = each.document, each.document.draft, each.document.issued_on
         if document.replaces:  # It takes over what the credit note just before it reversed.
-            found = {end: -amount_minor for end, amount_minor in last[bill].items()}
+            last = {end: -amount_minor for end, amount_minor in last.items()}
         elif document.kind == "invoice":
-            found = _by_month(each.spans, day)
-        elif each.has_items and draft.net_minor < net_minor[bill]:
+            last = _by_month(each.spans, day)
+        elif each.has_items and draft.net_minor < net_minor:
             # An earlier credit note may have taken part of those days already.
-            found = _by_month(each.spans, day)
-            found = {end: max(minor, -max(left[end], 0)) for end, minor in found.items()}
+            back = _by_month(each.spans, day)
+            last = {end: max(minor, -max(unearned[end], 0)) for end, minor in back.items()}
             if each.ends_service:  # So that no penny of rounding is earned after the end.
                 over = max(Period.of(each.ends_service).last_day, day)
-                found |= {end: -minor for end, minor in left.items() if end > over}
+                last |= {end: -minor for end, minor in unearned.items() if end > over}
         else:  # Any other credit comes off all of the invoice alike.
-            share = Fraction(draft.net_minor, net_minor[bill]) if net_minor[bill] else Fraction(0)
-            found = {end: -round_half_up(share * minor) for end, minor in left.items() if end > day}
-        net_minor[bill] += draft.net_minor if document.kind == "invoice" else -draft.net_minor
-        left.update(found)
-        last[bill] = found
-        yield each, found
+            share = Fraction(draft.net_minor, net_minor) if net_minor else Fraction(0)
+            later = ((end, amount_minor) for end, amount_minor in unearned.items() if end > day)
+            last = {end: -round_half_up(share * amount_minor) for end, amount_minor in later}
+        net_minor += draft.net_minor if document.kind == "invoice" else -draft.net_minor
+        unearned.update(last)
+        yield document, last
 
 
 def _by_month(spans: Iterable[Span], issued_on: date) -> Schedule:

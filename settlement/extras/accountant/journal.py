@@ -140,18 +140,18 @@ async def _deferrals(sql: Sql, rates: Rates, seller: str | None, until: date) ->
             ORDER BY issued_at, kind, number""",
         seller=seller,
     )
-    items, by_account = defaultdict(list), defaultdict(list)
+    items, by_bill = defaultdict(list), defaultdict(list)
     for item in await sql.all(
         """SELECT account, cause, kind, sign, net_minor, first_day, last_day FROM items
            WHERE cadence <> 'arrears' ORDER BY id"""
     ):
         items[item.account].append(item)
     for row in rows:
-        by_account[row.account].append(row)
+        by_bill[row.bill_id].append(row)
     return [
         entry
-        for account, own in by_account.items()
-        for entry in _of_account(own, items[account], rates, until)
+        for own in by_bill.values()
+        for entry in _of_bill(own, items[own[0].account], rates, until)
     ]
 
 
@@ -165,19 +165,18 @@ def _issued(row: Row, items: list[Row]) -> deferral.Issued:
         for each in (each for each in so_far if each.kind == "fee"):
             fees[each.last_day] += each.sign
         ends = max(+fees, default=date.min)
-    return deferral.Issued(row.bill_id, documents.from_row(row), spans, row.has_items, ends)
+    return deferral.Issued(documents.from_row(row), spans, row.has_items, ends)
 
 
-def _of_account(rows: list[Row], items: list[Row], rates: Rates, until: date) -> Iterator[Entry]:
-    releases, latest = defaultdict[str, Counter[date]](Counter), dict[str, Entry]()
-    schedules = deferral.schedules([_issued(row, items) for row in rows])
-    for row, (issued, schedule) in zip(rows, schedules, strict=True):
-        document, currency = issued.document, issued.document.draft.currency
-        latest[row.bill_id] = entry = Entry(
+def _of_bill(rows: list[Row], items: list[Row], rates: Rates, until: date) -> Iterator[Entry]:
+    first, releases = rows[0], Counter[date]()
+    for document, schedule in deferral.schedules([_issued(row, items) for row in rows]):
+        currency = document.draft.currency
+        entry = Entry(
             day=document.issued_on,
             cause=f"{document.number} deferred",
             description="Fees deferred" if document.kind == "invoice" else "Deferred fees credited",
-            seller=row.seller,
+            seller=first.seller,
             account=document.account,
             invoice=document.corrects or document.number,
             document=document.number,
@@ -186,20 +185,19 @@ def _of_account(rows: list[Row], items: list[Row], rates: Rates, until: date) ->
             credit="deferred",
             currency=currency,
             amount_minor=sum(schedule.values()),
-            exchange=rates.of(row.exchange, currency, row.country, row.first_issued_on),
-            rate_day=row.first_issued_on,
+            exchange=rates.of(first.exchange, currency, first.country, first.first_issued_on),
+            rate_day=first.first_issued_on,
         )
-        releases[row.bill_id].update(schedule)
+        releases.update(schedule)
         if entry.amount_minor:
             yield entry
-    for bill_id, schedule in releases.items():
-        for day, amount_minor in sorted(schedule.items()):
-            if amount_minor and day <= until:
-                yield replace(
-                    latest[bill_id],
-                    day=day,
-                    cause=f"{bill_id} earned",
-                    description=f"Fees earned in {Period.of(day).name}",
-                    document=None,
-                    amount_minor=-amount_minor,
-                )
+    for day, amount_minor in sorted(releases.items()):
+        if amount_minor and day <= until:
+            yield replace(
+                entry,
+                day=day,
+                cause=f"{first.bill_id} earned",
+                description=f"Fees earned in {Period.of(day).name}",
+                document=None,
+                amount_minor=-amount_minor,
+            )

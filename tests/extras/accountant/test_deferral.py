@@ -21,7 +21,7 @@ def document(kind, draft, issued_on, **fields):
 def invoiced(inputs):
     pricing = Pricing(inputs)
     spans = [Span(each.amount_minor, each.first_day, each.last_day) for each in pricing.items]
-    return Issued("bill", document("invoice", pricing.draft(), "2026-11-02"), spans, True)
+    return Issued(document("invoice", pricing.draft(), "2026-11-02"), spans, True)
 
 
 def test_a_year_is_earned_by_days_after_its_discount():
@@ -33,7 +33,7 @@ def test_a_year_is_earned_by_days_after_its_discount():
 def test_a_cancellation_reverses_only_what_is_still_unearned():
     invoice = invoiced(YEAR)
     note = document("credit_note", credit(invoice.document.draft, [], 438_00, ""), "2027-08-15")
-    assert list(schedules([invoice, Issued("bill", note, [], False)]))[1][1] == {
+    assert list(schedules([invoice, Issued(note, [], False)]))[1][1] == {
         date(2027, 8, 31): -31_00,
         date(2027, 9, 30): -30_00,
     }
