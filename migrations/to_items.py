@@ -172,7 +172,7 @@ class Account:
             main = [t for t in terms if t.subscription == next(iter(terms)).subscription]
             first_day, last_day = row.first_day, row.last_day
             if coming := [t for t in main if t.billing_month >= Period.of(first_day)][: row.months]:
-                if coming[0].is_long:
+                if coming[0].cadence != "arrears":
                     first_day, last_day = coming[0].first_day, coming[-1].last_day
                 elif main[0] is coming[0] and coming[0].first_day > first_day:
                     first_day = coming[0].first_day
@@ -196,7 +196,7 @@ class Account:
             for bill in self.standing
             for each in bill.inputs.adjustments
         }
-        self.agreed, self.changed, kept = [], [], set()
+        self.agreed, self.changed, self.coming, kept = [], [], [], set()
         for row in self.all("SELECT * FROM adjustments WHERE account = :account ORDER BY id"):
             given = {key: getattr(row, key) for key in ("id", "kind", "first_day", "last_day")}
             value = None if row.value is None else str(row.value)
@@ -204,6 +204,9 @@ class Account:
             its = [bill for bill in self.standing if each.overlaps(bill.month)]
             if any((row.import_id or 0) > (bill.row.last_import or 0) for bill in its):
                 self.changed.append(each)
+                continue
+            if not its and each.kind != "waive_days" and str(each.last_day)[:7] > self.run[-1]:
+                self.coming.append(each)  # No bill has given it yet, so it is still owed.
                 continue
             self.agreed.append(each)
             kept.add((each.kind, each.value, each.reason))
@@ -445,6 +448,10 @@ class Account:
                 if each.first_day <= item.term_end and each.last_day >= item.term_start
                 if each.kind != "waive_days" or item.cadence == "arrears"
             }
+        for each in self.coming:  # In 0.2 it might have met no bill, and so given nothing.
+            items = (item for own in self.rated.values() for item in own)
+            long = (item for item in items if MONTHS[item.cadence] > 1)
+            self.unseen |= {item.group.month for item in long if each.first_day <= item.term_end}
         self.unseen -= {each.month for each in self.standing if each.row.is_restated}
         marks = [(LONG_AGO, False), *((month.first_day, True) for month in sorted(self.unseen))]
         for since, unseen in marks:

@@ -30,13 +30,14 @@ class Changed:
     usage_imports: list[int]
 
 
-def mark(sql: Sql, since: Sequence[tuple[str, date]]) -> None:
-    """Have each account rated again from that day."""
+def mark(sql: Sql, since: Sequence[tuple[str, date]], *, unseen: bool = False) -> None:
+    """Have each account rated again from that day. `unseen` makes its month need approval."""
     if since:
         sql.queue(
-            """INSERT INTO changes (account, since) SELECT account, min(day)
+            """INSERT INTO changes (account, since, unseen) SELECT account, min(day), %(unseen)s
                FROM unnest(%(accounts)s::text[], %(days)s::date[]) AS c (account, day)
                GROUP BY 1""",
+            unseen=unseen,
             accounts=[account for account, _ in since],
             days=[day for _, day in since],
         )

@@ -98,8 +98,8 @@ _ITEMS = f"""FROM items i LEFT JOIN bills b ON b.id = i.bill_id
 _HISTORY = f"""json_build_object(
     'since', since,
     'first_period', coalesce(%(first_period)s, least(
-        (SELECT min(period) FROM months),
-        (SELECT left(min(period), 7) FROM bills WHERE NOT {_IS_OPENING}), %(month)s)),
+        (SELECT min(period) FROM months), %(month)s,
+        (SELECT left(min(period), 7) FROM bills WHERE account = a.id AND NOT {_IS_OPENING}))),
     'has_first_period', %(first_period)s::text IS NOT NULL,
     'months', {_MONTHS},
     'open_months', array(SELECT period FROM bills WHERE account = a.id AND period <> %(period)s

@@ -183,7 +183,7 @@ changes = Table(
     serial(),
     required("account"),
     Column("since", Date, nullable=False),
-    flag("unseen"),  # It was left unbilled before the upgrade to items, so it needs approval.
+    flag("unseen"),  # It was left unbilled at the time, so it needs approval.
     Index("changes_account", "account"),
 )
 

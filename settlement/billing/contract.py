@@ -9,7 +9,7 @@ from settlement.billing import usage, wording
 from settlement.billing.discounts import Discounts
 from settlement.billing.drafts import Unbillable
 from settlement.billing.inputs import Adjustment, Charge, Inputs, Subscription
-from settlement.billing.items import Item, subtract
+from settlement.billing.items import Item, standing
 from settlement.billing.money import home_currency, to_minor
 from settlement.billing.periods import Period
 from settlement.billing.plans import Plan
@@ -133,7 +133,7 @@ class Contract:
         through = max(given, default=term.last_day if term.begins < self.first_day else date.min)
         if schedule.billed_in(term, "document", "draft", "cancelled", "upgrade"):
             # Days that we have invoiced never count as billed elsewhere.
-            opening = subtract((), schedule.billed_in(term, "elsewhere"))
+            opening = standing(schedule.billed_in(term, "elsewhere"))
             return min(through, max((each.last_day for each in opening), default=date.min))
         return through
 

@@ -15,6 +15,8 @@ from settlement.billing.money import spoken
 from settlement.billing.periods import runs_of
 from settlement.billing.terms import prorated
 
+_FIXED = ("discount", "amount_off")
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -33,7 +35,10 @@ class Difference:
     @cached_property
     def days(self) -> set[date]:
         """Those whose cost has changed."""
-        return {day for counts in self._by_rate.values() for day in counts if counts[day]}
+        days = {day for counts in self._by_rate.values() for day in counts if counts[day]}
+        # More or less of a fixed amount may be left for the same days.
+        fixed = [each for each in self.items if (each.kind, each.subject) == _FIXED]
+        return days or {day for each in fixed if total(fixed) for day in each.days}
 
     @property
     def name(self) -> str:
@@ -83,7 +88,6 @@ class Difference:
                 model.but(
                     kind="remainder",
                     subject=other,
-                    subscription="",
                     label="Credit against another invoice",
                     remark="",
                     working="",

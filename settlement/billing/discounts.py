@@ -129,14 +129,18 @@ class Discounts:
         if not pot:
             return found
         left_minor = to_minor(discount.number, pot[0].currency)
-        for group in sorted({e.group for e in pot}, key=lambda g: (g.cadence == "arrears", g)):
-            own = [each for each in pot if each.group == group]
+        shares = dict.fromkeys((each.group, each.subscription) for each in pot)
+        for share in sorted(shares, key=lambda each: each[0].cadence == "arrears"):
+            own = [each for each in pot if (each.group, each.subscription) == share]
+            first_day, last_day = min(e.first_day for e in own), max(e.last_day for e in own)
+            if MONTHS[own[0].cadence] > 1:  # It says nothing of the days before it.
+                first_day = min(max(first_day, discount.first_day or first_day), last_day)
             if (taken_minor := min(left_minor, total(own))) > 0:
                 left_minor -= taken_minor
                 found.append(
                     _discount(own[0], [discount], "Discount").but(
-                        first_day=min(each.first_day for each in own),
-                        last_day=max(each.last_day for each in own),
+                        first_day=first_day,
+                        last_day=last_day,
                         price=discount.number,
                         amount_minor=-taken_minor,
                     )
@@ -189,7 +193,7 @@ def discount_lines(items: Sequence[Item]) -> Iterator[Line]:
             working = f"{wording.number(figure)}% of {wording.rate(base, currency)}"
         else:
             working = f"{wording.rate(figure, currency)} off"
-            if len(own) > 1:
+            if len({each.group.month for each in own}) > 1 or any(e.sign < 0 for e in own):
                 working += " for each month or term, as far as it is still to be given"
             elif abs(off_minor) < to_minor(figure, currency):
                 working += (

@@ -29,7 +29,7 @@ def about(difference: Difference, contract: Contract) -> Iterator[str]:
         if (day := min(difference.days)) < inputs.month.plus(-FREE_MONTHS).first_day:
             yield f"{what}, which reaches back to {wording.span(day, day)}."
         elif str(group.month) in inputs.history.unseen:
-            yield f"{what}, for a change that wasn't billed before the upgrade."
+            yield f"{what}, which was left unbilled at the time."
         if difference.amount_minor > 0 and any(each.other_seller for each in difference.billed):
             yield f"{what}, which another seller invoiced."
     rejected = [each for each in difference.billed if each.source == "rejected"]

@@ -160,7 +160,7 @@ class History(Value):
     anchors: dict[date, date] = Field(default={})
     """By a first paid day, the other day from which its terms were counted when invoiced."""
     unseen: tuple[str, ...] = ()
-    """Months with changes that were left unbilled before the upgrade to items."""
+    """Months with service that was left unbilled, as before an upgrade, which a person must see."""
 
 
 class Inputs(Value):

@@ -176,6 +176,11 @@ def subtract(due: Sequence[Item], billed: Sequence[Item]) -> list[Item]:
     ]
 
 
+def standing(items: Sequence[Item]) -> list[Item]:
+    """Those that no twin has undone."""
+    return [each.undone() for each in subtract((), items) if each.sign < 0]
+
+
 def rounded_together(amounts: Iterable[Fraction]) -> Iterator[int]:
     """Each in whole minor units, so that their sum is rounded only once."""
     exact, given = Fraction(0), 0

@@ -12,7 +12,7 @@ from settlement.billing.discounts import discount_lines
 from settlement.billing.drafts import Draft, Line, Unbillable
 from settlement.billing.inclusive import Priced, taxed
 from settlement.billing.inputs import Adjustment, Inputs
-from settlement.billing.items import Billed, Group, Item, subtract, total
+from settlement.billing.items import Billed, Group, Item, standing, subtract, total
 from settlement.billing.money import spoken
 from settlement.billing.tax import levy
 
@@ -140,7 +140,8 @@ class Pricing:
     def draft(self) -> Draft:
         """It has no lines if there is nothing to charge."""
         inputs, lines = self.inputs, [] if self.is_empty else self._lines
-        if not lines and not self.is_subscribed and not inputs.day:
+        is_needless = inputs.day or (inputs.history.billed and not inputs.usage)
+        if not lines and not self.is_subscribed and not is_needless:
             has_usage = ", though it has usage" if inputs.usage else ""
             raise Unbillable(
                 f"The account has no subscription in {inputs.month.name}{has_usage}, so there "
@@ -220,9 +221,28 @@ class Pricing:
             if each.source != "elsewhere":
                 billed[each.group].append(each)
         for group in sorted({*due, *billed}, key=lambda g: (g.cadence != "arrears", g)):
-            if items := subtract(due[group], billed[group]):
-                is_own = str(inputs.month) in self._billing_months(group)
-                yield Difference(group, items, billed[group], is_own)
+            for own_due, own_billed in self._apart(due[group], billed[group]):
+                if items := subtract(own_due, own_billed):
+                    is_own = str(inputs.month) in self._billing_months(group)
+                    yield Difference(group, items, own_billed, is_own)
+
+    def _apart(
+        self, due: list[Item], billed: list[Billed]
+    ) -> Iterator[tuple[list[Item], list[Billed]]]:
+        """What was settled for one subscription is never netted with another's, or with a charge.
+
+        After a rename they stay together, since the two names are one subscription.
+        """
+        names = {"", *(row.name for row in self.inputs.subscriptions)}
+        is_settled = any(each.source in ("cancelled", "rejected") for each in billed)
+        if not is_settled or any(each.subscription not in names for each in standing(billed)):
+            yield due, billed
+            return
+        for name in dict.fromkeys(each.subscription for each in (*due, *billed)):
+            yield (
+                [each for each in due if each.subscription == name],
+                [each for each in billed if each.subscription == name],
+            )
 
     def _billing_months(self, group: Group) -> set[str]:
         """The months on whose bills the group belongs."""

@@ -1,6 +1,6 @@
 """Terms, the periods that fees are for, and what each term's days cost."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -10,7 +10,7 @@ from itertools import groupby
 
 from settlement.billing import wording
 from settlement.billing.inputs import Adjustment, Inputs
-from settlement.billing.items import Billed, Item, Source, rounded_together
+from settlement.billing.items import Billed, Item, Source, rounded_together, standing
 from settlement.billing.money import CURRENCIES, to_minor
 from settlement.billing.periods import DAY, Period, months_after, runs_of
 from settlement.billing.plans import MONTHS, Cadence, Plan
@@ -56,6 +56,7 @@ class Schedule:
         self._inputs, self._plans, self._since = inputs, plans, since
         self._in_use = {(each.name, each.plan) for each in segments}
         self._fees = [each for each in inputs.history.billed if each.kind == "fee"]
+        self._starts = defaultdict[str, set[date]](set)
         self.parts = [
             part
             for _, own in groupby(segments, lambda each: each.name)
@@ -76,12 +77,14 @@ class Schedule:
 
     def billed_in(self, term: Term, *sources: Source) -> list[Billed]:
         """The fees on record for this term, even if it has been renamed or moved a few days."""
+        starts = self._starts[term.subscription]  # An earlier term that still stands is another.
         middle = term.first_day + (term.last_day - term.first_day) / 2
         return [
             each
             for each in self._fees
             if each.cadence == term.cadence and each.term_start <= middle <= each.term_end
             if self._is_same(each.subscription, each.plan, term.subscription)
+            if each.term_start == term.first_day or each.term_start not in starts
             if not sources or each.source in sources
         ]
 
@@ -103,6 +106,8 @@ class Schedule:
                 if not last or last.cadence != cadence:
                     anchor = self._anchor(segment, cadence)
                 term = self._term(segment, cadence, anchor, is_first=last is None)
+                if term.is_long:
+                    self._starts[segment.name].add(term.first_day)
                 until = term.last_day
                 if not term.is_long and not self._inputs.history.timings:
                     until = max(until, self._since - DAY)  # Old months, all at once.
@@ -146,7 +151,8 @@ class Schedule:
     def _fee(self, segment: Segment, term: Term) -> Item:
         """Still to be given its amount. A term keeps the prices that it was first billed at."""
         kept = [e for e in self.billed_in(term) if e.plan == segment.plan and e.keeps_price]
-        listed = [each.price for each in kept if each.sign > 0 and not each.negotiated]
+        at_list = [each for each in kept if not each.negotiated]
+        listed = [each.price for each in standing(at_list) or at_list]
         plans = self._plans
         if term.cadence == "arrears":
             plans = {**plans, **self._inputs.kept_plans(term.billing_month)}

@@ -3,9 +3,10 @@
 import hashlib
 from dataclasses import replace
 
-from settlement.accounts import agreements, sources
+from settlement.accounts import agreements, changes, sources
 from settlement.billing.drafts import Unbillable
 from settlement.billing.inputs import Adjustment
+from settlement.billing.periods import Period
 from settlement.billing.pricing import Pricing
 from settlement.billing.readings import Reading
 from settlement.bills import bills, record, states
@@ -132,11 +133,24 @@ async def keep_changes(sql: Sql, bill: Bill) -> None:
         agreements.decide_reach(sql, pricing.reaching(pricing.taken), "term")
         if bill.adjustments:
             record.keep(sql, pricing, read=bill.adjustments)
-    if changes := _lasting(bill):
+    if lasting := _lasting(bill):
         try:
-            await agreements.change_subscription(sql, bill.account, bill.inputs.month, changes)
+            await agreements.change_subscription(sql, bill.account, bill.inputs.month, lasting)
         except Unbillable as problem:
             raise Hold(Cause.DRAFT, f"Its subscription has changed since. {problem}") from None
+
+
+async def settle_cancelled(sql: Sql, job: Job, bill: Bill) -> None:
+    """No later bill charges for what was on it, or would have been."""
+    if not bill.is_pinned:
+        try:
+            await _pin_inputs(sql, job, bill)
+            bill = await bills.load(sql, bill.id)
+        except Unbillable:  # Nobody knows what it would have cost, so a person will be asked.
+            month = Period.holding(bill.period)
+            for each in (month, month.next):
+                changes.mark(sql, [(bill.account, each.first_day)], unseen=True)
+    record.cancel(sql, bill)
 
 
 async def reopen(sql: Sql, bill: Bill, *, reading: Reading | None, keep_inputs: bool) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from settlement.billing.money import spoken
-from settlement.bills import bills, record, states
+from settlement.bills import bills, draft, states
 from settlement.books import journal
 from settlement.corrections import credit_notes, limits, refunds, reversals, send_back
 from settlement.documents import documents, figures
@@ -35,7 +35,7 @@ async def unwind(job: Job, undos: Sequence[Undo]) -> None:
     async with bills.locked(job) as (sql, bill):
         if bill.state == "cancelled":
             return
-        record.cancel(sql, bill)
+        await draft.settle_cancelled(sql, job, bill)
         # What no card can take back, such as a transfer, stays with the account.
         left_minor = await limits.owed_back(sql, bill)
         journal.post(sql, bill.id, "credit_used", -left_minor, cause=bill.next_cause)

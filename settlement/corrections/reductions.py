@@ -99,13 +99,13 @@ async def _credit(sql: Sql, settings: Settings, changed: changes.Changed, period
         reduction = await _reduction(sql, pricing, bill_id, waiting)
         await _open(sql, settings, reduction, in_all[reduction.bill.currency])
         pricing = await look(sql, settings, account, period)
-    has_more = any(each.amount_minor > 0 and not _is_coming(each, period) for each in pricing.taken)
+    is_new = period not in pricing.inputs.history.months  # Then its own bill is about to come.
+    has_more = any(e.amount_minor > 0 and not (is_new and _is_of(e, period)) for e in pricing.taken)
     if pricing.is_settled and not has_more:
         changes.clear(sql, changed)
 
 
-def _is_coming(difference: Difference, period: str) -> bool:
-    """It is for the month that is about to be billed, which needs no telling."""
+def _is_of(difference: Difference, period: str) -> bool:
     return difference.is_own and not difference.billed and str(difference.group.month) == period
 
 

@@ -12,7 +12,7 @@ from settlement.billing.inputs import BilledMonth, History, Timing
 from settlement.billing.items import Billed, total
 from settlement.billing.periods import Period
 from settlement.billing.pricing import Pricing
-from tests.billing.builders import adjust, amounts, bill, flat, per_unit, plan, quickly, row
+from tests.billing.builders import adjust, amounts, bill, flat, per_unit, plan, quickly, row, used
 
 PLANS = {
     "arrears": plan("29.00"),
@@ -246,6 +246,34 @@ def test_trials_waivers_and_minimums_in_advance():
     account.fields["adjustments"] = [adjust("waive_days", None, 20, 22, reason="Outage")]
     account.run("2026-11")
     assert account.credited == {"2026-10": 6_00}  # The fee, and the minimum, for three days.
+
+
+def test_a_customer_who_comes_back_pays_the_new_price():
+    account = Account(row("annual", "2026-03-01", "2026-04-30"))
+    account.run("2026-03")
+    account.fields["plans"]["annual"] = PLANS["annual"] | {"fee": "730.00"}
+    account.rows.append(row("annual", "2026-06-01"))
+    assert account.run("2026-06") == ["730.00"]
+
+
+@pytest.mark.parametrize(("fee", "net_minor"), [("120", 50_00), ("80", 10_00)])
+def test_a_fixed_discount_moves_between_a_fee_and_usage(fee, net_minor):
+    plans = {"metered": plan("100", per_unit("1"), billed="advance")}
+    account = Account(row("metered", 1, 31), plans=plans, usage=[used(80)])
+    account.fields["adjustments"] = [adjust("amount_off", "150", 1, 31)]
+    account.run("2026-10")
+    account.months["2026-10"] = account.months["2026-10"].model_copy(update={"usage": [used(80)]})
+    account.rows, account.fields["usage"] = [row("metered", 1, 31, fee=fee)], []
+    account.run("2026-11")
+    assert account.net_minor == net_minor
+
+
+def test_a_fixed_discount_that_is_entered_on_time_is_in_no_doubt():
+    account = Account(row("annual", "2026-03-01"))
+    account.run("2026-03")
+    account.fields["adjustments"] = [adjust("amount_off", "10", 1, 31)]
+    pricing = account.pricing("2026-10")
+    assert [(e.amount_minor, pricing.doubts_about(e)) for e in pricing.reductions] == [(-10_00, [])]
 
 
 # Any history of changes, against a judge that walks the days and knows nothing of bills.

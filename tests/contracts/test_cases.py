@@ -200,6 +200,7 @@ def test_a_cancelled_bill_stays_settled_until_it_is_billed_again(seller, office)
     office.edit_config('fee = "365.0" ', 'fee = "730.0" ')
     office.cli("rebill again 2024-08")
     seller.run("11")
+    seller.run("12")
     assert seller.costs() == {"gift": "400.80", "again": f"{Decimal(730 + 668) * 6 / 5:.2f}"}
 
 
@@ -247,3 +248,42 @@ def test_the_audit_finds_a_day_billed_twice_and_a_day_left_out(seller, office):
         ("day_left_out", "missed"),
     ]
     assert "31 August 2024" in findings[1]["detail"]
+
+
+def test_running_a_month_again_keeps_its_late_charges_and_usage(seller, office):
+    seller.subscribe("charged", "month")
+    seller.subscribe("metered", "metered_year")
+    seller.run("08")
+    seller.load("charges", "charged", date="08-20", description="Training", amount=400)
+    office.use("metered", 1000, at="2024-08-20T12:00:00Z")
+    for month in ("08", "09"):
+        seller.run(month)
+    assert seller.costs() == {"charged": "840.00", "metered": "558.00"}
+
+
+def test_one_accounts_month_bills_nobody_else(seller, office):
+    seller.subscribe("theirs", "year", "09-15")
+    seller.subscribe("ours", "starter")
+    seller.run("10")
+    seller.run("2024-09 --account ours")
+    seller.run("11")
+    assert seller.costs() == {"theirs": "0.00", "ours": "104.40"}
+
+
+def test_what_is_settled_stays_with_its_own_subscription(seller, office):
+    seller.subscribe("add_on", "year")
+    seller.subscribe("ended", "starter", end="08-31")
+    seller.run("08")
+    office.cli("cancel add_on 2024-08 --reason Goodwill")
+    seller.subscribe("add_on", "year", "08-20", subscription="extra")
+    seller.subscribe("queued", "year", "09-01")
+    office.cli("run 2024-09 --queue")
+    office.cli("cancel queued 2024-09 --reason Goodwill")
+    seller.run("09")
+    seller.subscribe("add_on", "year", end="09-30")
+    seller.run("10")
+    seller.subscribe("ended", "starter", seats=2)
+    seller.run("12", waiting="ended")
+    seller.decide("reject", "ended")
+    seller.run("12")
+    assert seller.costs() == {"add_on": "438.00", "queued": "0.00", "ended": "34.80"}

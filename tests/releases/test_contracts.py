@@ -77,6 +77,6 @@ def test_a_run_after_the_upgrade_issues_only_what_was_due(tmp_path, empty_databa
         desk.load("subscriptions", ends)
         before = billed(desk)
         desk.cli(f"run {MAY}", expect=3)
-        assert [(e["account"], e["amount"]) for e in waiting(desk)] == [("grew", "108.00")]
+        assert [(e["account"], e["amount"]) for e in waiting(desk)] == [("grew", "108.00")] * 2
         before.subtract(billed(desk))
         assert +before == {"discounted": 90 * 108}
