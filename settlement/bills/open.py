@@ -8,7 +8,8 @@ from settlement.accounts import changes, sources
 from settlement.accounts.accounts import check_exists
 from settlement.accounts.sources import Candidate, Gathered
 from settlement.billing import deadlines
-from settlement.billing.drafts import Unbillable
+from settlement.billing.drafts import Document, Unbillable
+from settlement.billing.inputs import Inputs
 from settlement.billing.periods import Period, day_in, is_opening, period_name
 from settlement.billing.pricing import Pricing
 from settlement.bills import bills, record
@@ -184,6 +185,36 @@ async def open_bills(sql: Sql, period: str, sellers: dict[str, str], revision: i
         period=period,
         revision=revision,
     )
+
+
+async def open_elsewhere(sql: Sql, seller: str, invoice: Document, import_id: int | None) -> str:
+    """Add a bill that is priced as another system's invoice was. Returns its id."""
+    account, period, draft = invoice.account, invoice.period, invoice.draft
+    inputs = Inputs(
+        account=account,
+        period=period,
+        timezone=invoice.seller.timezone,
+        seller=invoice.seller,
+        customer=invoice.customer,
+        subscriptions=(),
+        plans={},
+    )
+    await open_bills(sql, period, {account: seller})
+    sql.queue(
+        """UPDATE bills SET inputs = %(inputs)s, draft = %(draft)s, digest = md5(id),
+               last_import = %(last_import)s, currency = %(currency)s, subtotal_minor = %(net)s,
+               discount_minor = 0, tax_minor = %(tax)s, total_minor = %(total)s
+           WHERE id = %(id)s""",
+        id=(bill_id := _identity(seller, account, period, 1)),
+        inputs=inputs.model_dump_json(exclude_none=True),
+        draft=draft.model_dump_json(),
+        last_import=import_id,
+        currency=draft.currency,
+        net=draft.net_minor,
+        tax=draft.tax_minor,
+        total=draft.total_minor,
+    )
+    return bill_id
 
 
 async def open_next_revision(sql: Sql, cancelled: bills.Bill) -> str:

@@ -122,19 +122,31 @@ def post_overpaid(sql: Sql, bill_id: str, amount_minor: int, *, cause: str, till
 
 
 async def grant(
-    sql: Sql, account: str, amount_minor: int, currency: str, *, cause: str, why: str
+    sql: Sql,
+    account: str,
+    amount_minor: int,
+    currency: str,
+    *,
+    cause: str,
+    why: str,
+    event: str = "granted",
+    book: str = "goodwill",
+    day: date | None = None,
 ) -> bool:
-    """Give credit that nobody paid for. False if this cause has given some other credit."""
+    """Give credit that we weren't paid for. False if this cause has given some other credit."""
     sql.queue(
         """INSERT INTO journal (cause, kind, event, debit, credit, amount_minor, reference, seller,
                                 account, currency, day)
-           SELECT %(cause)s, 'granted', 'granted', 'goodwill', 'balance', %(amount)s, %(why)s,
-                  seller, id, %(currency)s, current_date
+           SELECT %(cause)s, 'granted', %(event)s, %(book)s, 'balance', %(amount)s, %(why)s,
+                  seller, id, %(currency)s, coalesce(%(day)s, current_date)
            FROM accounts WHERE id = %(account)s
            ON CONFLICT DO NOTHING""",
         cause=cause,
         amount=amount_minor,
         why=why,
+        event=event,
+        book=book,
+        day=day,
         account=account,
         currency=currency,
     )

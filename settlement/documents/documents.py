@@ -108,6 +108,29 @@ def issue(
     )
 
 
+def restate(sql: Sql, invoice: Document, *, bill_id: str, seller: str) -> None:
+    """Store another system's invoice under its own number. Its sequence only has to be unique."""
+    sql.queue(
+        """INSERT INTO documents (number, kind, cause, bill_id, seller, series, sequence, issued_on,
+                                  due_on, total_minor, body)
+           VALUES (%(number)s, 'invoice', %(id)s, %(id)s, %(seller)s, '',
+                   hashtextextended(%(number)s, 0), %(issued_on)s, %(due_on)s, %(total)s,
+                   %(body)s)""",
+        number=invoice.number,
+        id=bill_id,
+        seller=seller,
+        issued_on=invoice.issued_on,
+        due_on=invoice.due_on,
+        total=invoice.draft.total_minor,
+        body=invoice.model_dump_json(exclude_defaults=True),
+    )
+
+
+def drop_restated(sql: Sql, bill_id: str) -> None:
+    """Postgres refuses this for any document that we numbered."""
+    sql.queue("DELETE FROM documents WHERE bill_id = %(id)s", id=bill_id)
+
+
 def check_next_invoice_number(sql: Sql, bill: bills.Bill) -> None:
     """Before a charge, so that a slip in the config doesn't charge and refund every customer."""
     seller = bill.inputs.seller

@@ -38,8 +38,13 @@ _DATE_COLUMNS = (
     "trial_end",
     "date",
     "until",
+    "billed_through",
+    "due",
 )
-_NUMBER_COLUMNS = ("seats", "quantity", "value", "fee", "amount", "paid_in", "paid_out", "rate")
+_NUMBER_COLUMNS = (
+    *("seats", "quantity", "value", "fee", "amount", "rate"),
+    *("paid_in", "paid_out", "owed", "credit"),
+)
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,12 @@ _UPDATABLE: dict[Kind, set[str]] = {
 }
 """A file that only updates stored rows may lack these too."""
 
-_STANDS_IN_FOR = {"properties": "quantity", "paid_in": "amount", "invoice": "reference"}
+_STANDS_IN_FOR = {
+    "properties": "quantity",
+    "paid_in": "amount",
+    "invoice": "reference",
+    "credit": "owed",
+}
 
 _ASIDE = re.compile(r"\((.*)\)|\[(.*)\]|[ _-](utc|gmt)$", re.IGNORECASE)
 _ZONE = re.compile(r"(?i:utc|gmt).*|Z|[A-Z]{1,3}[SDE]T|[A-Z][a-z]+/[A-Z][\w/-]+|[-+]\d\d:?\d\d")

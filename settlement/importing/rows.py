@@ -184,7 +184,7 @@ def _checked(column: str, text: str, most: int, lines: bool) -> str:
         raise Invalid(column, f"{text} is a spreadsheet's error; correct the formula")
     if (
         "E+" in text
-        and column in ("id", "account", "timestamp", "tax_id")
+        and column in ("id", "account", "timestamp", "tax_id", "number")
         and _ROUNDED.fullmatch(text)
     ):
         raise Invalid(

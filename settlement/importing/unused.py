@@ -48,7 +48,7 @@ _RISKS: dict[Kind, list[Risk]] = {
     "accounts": [
         _DISCOUNT,
         _TAX,
-        Risk(r"balance|^credit$", "give credit with `settlement credit`, and debt as a charge"),
+        Risk(r"balance|^credit$", "import it with `settlement import balances`"),
     ],
     "subscriptions": [
         _DISCOUNT,
@@ -74,6 +74,7 @@ _RISKS: dict[Kind, list[Risk]] = {
     ],
     "notes": [],
     "payments": [],
+    "balances": [],
     "rates": [],
     "charges": [
         _DISCOUNT,

@@ -37,6 +37,7 @@ _DECISIONS = {
     "held": "Held for a person",
     "failed": "Stopped by an error",
     "dispute": "Dispute",
+    "brought_in": "Imported as an unpaid invoice of the system before",
 }
 _RESOLUTIONS = {
     "resend": "Decided to send the mail again",

@@ -29,6 +29,9 @@ _WORDS = {
     "withheld": "Tax withheld by the customer",
     "written_off": "Write-off",
     "granted": "Credit given",
+    "opening_debt": "Opening balance",
+    "opening_credit": "Opening credit",
+    "elsewhere": "Billed and paid before Settlement",
     "credit_used": "Customer credit",
     "carried": "Carried between invoices",
 }

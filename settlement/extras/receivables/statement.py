@@ -6,6 +6,7 @@ from datetime import date
 
 from settlement.accounts import accounts
 from settlement.billing.periods import period_name
+from settlement.bills.bills import IS_OPENING
 from settlement.books.journal import RAISES_WHAT_IS_OWED
 from settlement.documents.documents import INVOICE_THEN
 from settlement.ledger.sql import Row, Sql
@@ -25,6 +26,8 @@ _WORDS = {
     "withheld": ("Tax withheld from {invoice}", "Tax withheld from {invoice} reversed"),
     "written_off": ("{invoice} written off", "Write-off of {invoice} reversed"),
     "granted": ("Credit given",) * 2,
+    "opening_debt": ("Unpaid balance of invoice {invoice}",) * 2,
+    "opening_credit": ("Credit brought forward", "Credit brought forward, reversed"),
 }
 
 
@@ -77,6 +80,8 @@ async def statement(sql: Sql, account: str) -> Statement:
                LEFT JOIN documents i ON i.number = coalesce(d.body ->> 'corrects', d.number,
                                                            {INVOICE_THEN})
            WHERE j.account = %(account)s AND j.kind = ANY(%(kinds)s)
+             -- Each of these comes to nothing: see `payments/opening.py`, and an undone import.
+             AND event <> 'elsewhere' AND NOT coalesce({IS_OPENING} AND state = 'cancelled', false)
            GROUP BY j.cause, 1, 2, 3, 4, 5, 6, 7, 8, i.issued_at
          UNION ALL
            SELECT issued_on, 'invoiced', 'invoiced', currency, period, '', number, number, 0,

@@ -121,8 +121,8 @@ async def _take_back(
     touched = await undo.accounts_touched(sql, imported)
     # Locked first, so that none is drafted from the wrong rows while they are being taken out.
     theirs = await sql.all(
-        """SELECT id FROM bills WHERE account = ANY(%(accounts)s) AND unwinding IS NULL
-               AND (inputs IS NULL OR last_import >= %(id)s)
+        f"""SELECT id FROM bills WHERE account = ANY(%(accounts)s) AND unwinding IS NULL
+               AND (inputs IS NULL OR last_import >= %(id)s) AND NOT {bills.IS_OPENING}
            ORDER BY account, period""",
         accounts=touched,
         id=imported.id,

@@ -1,0 +1,69 @@
+"""A bill that stands for an invoice from the system before ours.
+
+It begins life invoiced and on terms, so no card is ever charged for it. Its entries face the book
+`opening`, because that system has counted its revenue and its tax.
+"""
+
+from datetime import date
+
+from settlement.billing.drafts import Document
+from settlement.bills import bills, states
+from settlement.bills.bills import Collection
+from settlement.bills.open import open_elsewhere
+from settlement.books import journal
+from settlement.documents import documents
+from settlement.ledger.sql import Sql
+from settlement.payments import payments
+
+
+async def next_period(sql: Sql, account: str, day: date) -> str:
+    """Hold the account's lock."""
+    row = await sql.one(
+        f"""SELECT count(*) + 1 AS n FROM bills
+            WHERE account = %(account)s AND {bills.IS_OPENING} AND left(period, 10) = %(day)s""",
+        account=account,
+        day=str(day),
+    )
+    return f"{day}.{row.n}"
+
+
+async def add_unpaid(sql: Sql, seller: str, invoice: Document, import_id: int) -> str:
+    """What is left to pay of it. Returns its bill's id."""
+    bill_id, owed_minor = await _add(sql, seller, invoice, import_id), invoice.draft.total_minor
+    payments.commit(sql, bill_id, Collection(owed_minor, 0, "on_terms"))
+    states.move(sql, bill_id, "invoiced")
+    journal.post(
+        sql,
+        bill_id,
+        "invoiced",
+        owed_minor,
+        cause=bill_id,
+        book="opening",
+        event="opening_debt",
+        document=bill_id,
+        day=invoice.issued_on,
+    )
+    return bill_id
+
+
+async def add_paid(sql: Sql, seller: str, invoice: Document) -> str:
+    """The part of one that a credit note is to give back. It isn't in the books until then."""
+    bill_id = await _add(sql, seller, invoice, None)
+    payments.commit(sql, bill_id, Collection(0, 0, "not_needed"))
+    states.move(sql, bill_id, "paid", "It was billed before Settlement.")
+    return bill_id
+
+
+def post_paid(sql: Sql, bill: bills.Bill) -> None:
+    """Two entries that cancel out, and leave room for the credit note."""
+    kinds: tuple[journal.Kind, ...] = ("invoiced", "received")
+    for kind in kinds:
+        journal.post(
+            sql, bill.id, kind, bill.total_minor, cause=bill.id, book="opening", event="elsewhere"
+        )
+
+
+async def _add(sql: Sql, seller: str, invoice: Document, import_id: int | None) -> str:
+    bill_id = await open_elsewhere(sql, seller, invoice, import_id)
+    documents.restate(sql, invoice, bill_id=bill_id, seller=seller)
+    return bill_id
