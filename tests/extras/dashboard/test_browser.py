@@ -23,6 +23,16 @@ BROKEN_WORDS = """() => [...document.querySelectorAll("bdi")].flatMap(({ firstCh
     }).map(([word]) => word))"""
 
 
+# Stops the page's clock at 400 ms, however busy the machine is, and finds the first card's button.
+JUST_ARRIVED = """() => {
+    for (const each of document.getAnimations()) { each.pause(); each.currentTime = 400; }
+    const button = document.querySelector(".card button[name]");
+    button.scrollIntoView({ block: "center" });
+    const { x, y } = button.getBoundingClientRect();
+    return [x + 20, y + 10];
+}"""
+
+
 async def fits_a_phone(tab):
     await tab.set_viewport_size({"width": 320, "height": 700})
     assert await tab.evaluate(BROKEN_WORDS) == []
@@ -105,6 +115,26 @@ async def test_approving_by_keyboard_while_the_page_updates(office, tab):
     await expect(tab.get_by_role("heading", name="Nothing needs you")).to_be_visible()
     office.run()
     assert office.paid() == [("acme", WAIVED_MINOR), ("later", BASIC_MINOR)]
+
+
+@pytest.mark.slow
+async def test_a_second_click_never_lands_on_the_next_customer(office, tab):
+    office.configure(approval={"above": {"GBP": "10"}})
+    office.add(*"abcdefgh")
+    office.run(expect=3)
+    await tab.goto("/needs")
+    await tab.get_by_label("Your name").first.fill("finance-lead")
+
+    for presses, label in enumerate(("Approve GBP", "Reject the bill", "Approve GBP"), 1):
+        async with tab.expect_navigation(wait_until="commit"):
+            await tab.get_by_role("button", name=label).first.click()
+        # The worst case: the next one's button comes up under the pointer, and is clicked at once.
+        await tab.wait_for_selector(".card button[name]")
+        x, y = await tab.evaluate(JUST_ARRIVED)
+        await tab.mouse.click(x, y)
+        await tab.evaluate("document.getAnimations().forEach((each) => each.finish())")
+        await tab.goto("/needs?kind=approval")
+        assert len(office.sql("SELECT FROM grants WHERE decided_by IS NOT NULL")) == presses
 
 
 @pytest.mark.slow

@@ -40,21 +40,41 @@ function updateCards(page) {
   }
 }
 
+const deciders = (root) => [...root.querySelectorAll("form[method=post] button")];
+const arrivals = (button) => button.getAnimations();
+
+// A button that an update has moved may now be under the pointer, so it arrives again: see frame.css.
+function guardingButtons(update) {
+  const top = (button) => button.getBoundingClientRect().top;
+  const before = new Map(deciders(document).map((button) => [button, top(button)]));
+  update();
+  for (const [button, was] of before) {
+    if (Math.abs(top(button) - was) > 2) arrivals(button).forEach((each) => each.play());
+  }
+}
+
 // Returns what went wrong, if anything did.
 async function refresh() {
   const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!response.ok) return page.getElementById("problem").textContent;
   document.title = page.title;
-  updateCards(page);
-  for (const region of document.querySelectorAll("[data-live]")) {
-    morph(region, page.getElementById(region.id));
-  }
+  guardingButtons(() => {
+    updateCards(page);
+    for (const region of document.querySelectorAll("[data-live]")) {
+      morph(region, page.getElementById(region.id));
+    }
+  });
 }
 
 // A refused form is answered with the page that it was on. Reloading that must not send it again.
 const address = document.querySelector("link[rel=canonical]");
 if (address) history.replaceState(null, "", address.href);
+
+// Whoever types in a form has seen it.
+document.addEventListener("input", ({ target: { form } }) => {
+  if (form) deciders(form).flatMap(arrivals).forEach((each) => each.finish());
+});
 
 for (const all of document.querySelectorAll("[data-ticks-all]")) {
   all.hidden = false;
@@ -68,8 +88,10 @@ for (let pause = QUICKEST_MS; document.querySelector("main [data-live]"); ) {
   if (document.hidden) continue;
   const started = performance.now();
   const problem = await refresh().catch(() => NO_ANSWER);
-  document.getElementById("offline").hidden = !problem;
-  document.querySelector("#offline span").textContent = problem ?? "";
+  guardingButtons(() => {
+    document.getElementById("offline").hidden = !problem;
+    document.querySelector("#offline span").textContent = problem ?? "";
+  });
   // A slow page asks less often, so that watching a large run doesn't hold it up.
   pause = Math.min(PATIENCE_MS, Math.max(QUICKEST_MS, 8 * (performance.now() - started)));
 }
