@@ -6,7 +6,7 @@ person saw no longer stands. With approvers named, one that lets money move need
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from providers.text import has_control
 from settlement.bills import bills
@@ -39,11 +39,13 @@ class Target:
     account: str = ""
     period: str = ""
     ticket: str | None = None
+    noun: str = field(default="refund", compare=False)
+    """What to call the ticket, which may be for a credit note."""
 
     def __str__(self) -> str:
-        return (
-            f"refund {self.ticket}" if self.ticket else f"bill for {self.account} in {self.period}"
-        )
+        if self.ticket:
+            return f"{self.noun} {self.ticket}"
+        return f"bill for {self.account} in {self.period}"
 
     def check_seen(self, current: str, seen: str | None) -> None:
         """None is for a person who decides on whatever is there now."""

@@ -91,6 +91,10 @@ class Hooks(Protocol):
         """More lines for `settlement doctor`. Define it with `async def`."""
 
     @_hookspec
+    def dashboard_pages(self) -> str:
+        """The "module:name" of a function that takes the dashboard's `Site`, and gives `Pages`."""
+
+    @_hookspec
     def start_exporters(self, flush: ExitStack) -> None:
         """Start sending traces or metrics somewhere. `flush` is closed when the work ends."""
 

@@ -27,9 +27,9 @@ class Discounts:
         first = min(parts, key=lambda p: (p.segment.name != MAIN, p.segment.start), default=None)
         self._main = [part for part in parts if first and part.segment.name == first.segment.name]
         self._plans = plans
-        dated = [found for each in given if (found := self._dated(each))]
-        self._percentages = [each for each in dated if each.kind == "percent_off"]
-        self._amounts = [each for each in dated if each.kind == "amount_off"]
+        self.dated = [found for each in given if (found := self._dated(each))]
+        self._percentages = [each for each in self.dated if each.kind == "percent_off"]
+        self._amounts = [each for each in self.dated if each.kind == "amount_off"]
         self.unused: list[tuple[Adjustment, Period, int]] = []
         """What is left of each fixed amount, by the month or the term that it was for."""
 

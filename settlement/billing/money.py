@@ -1,5 +1,6 @@
 """Exact money. Amounts are integers of a currency's minor unit; rates are decimals."""
 
+import re
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
@@ -72,11 +73,17 @@ def spoken(amount_minor: int, currency: str) -> str:
     return f"{currency} {figure(amount_minor, currency)}"
 
 
+def ungrouped(text: str) -> str:
+    """`1,000.00` or `1,00,000` without its commas. Any other comma may be a decimal one."""
+    is_grouped = re.fullmatch(r"[1-9](\d{0,2}(,\d{3})*|\d?(,\d\d)+),\d{3}(\.\d*)?", text)
+    return text.replace(",", "") if is_grouped else text
+
+
 def parse_amount(text: str, currency: str) -> int:
     """A positive amount that a person typed, which is never rounded."""
     places = CURRENCIES[currency].places
     try:
-        major = Decimal(text)
+        major = Decimal(ungrouped(text.strip()))
         if 0 < major < 10**12 and major == round(major, places):
             return to_minor(major, currency)
     except InvalidOperation:

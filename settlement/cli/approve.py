@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from settlement.billing.inputs import Adjustment, AdjustmentKind
+from settlement.billing.money import ungrouped
 from settlement.cli import approvals_report
 from settlement.cli.common import (
     Account,
@@ -96,7 +97,9 @@ def reject(
         return
     if discount:
         signature = sign(by, reason)
-        with_database(config, lambda ws, db: limit_discount(db, ws.settings, target, signature))
+        with_database(
+            config, lambda ws, db: limit_discount(db, ws.settings, target, signature, draft=draft)
+        )
         say(f"The discount is limited to its dates. {_NEXT}")
         return
     covered = _decide("rejected", target, by, reason, draft, config)
@@ -157,7 +160,7 @@ def adjust(
     if percent_off:
         found.append(Adjustment(kind="percent_off", value=percent_off.rstrip("%")))
     if amount_off:
-        found.append(Adjustment(kind="amount_off", value=amount_off))
+        found.append(Adjustment(kind="amount_off", value=ungrouped(amount_off)))
     found += [_change("change_plan", each) for each in plan or ()]
     found += [_change("change_seats", each) for each in seats or ()]
     if end:

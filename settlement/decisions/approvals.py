@@ -80,7 +80,7 @@ async def _describe(sql: Sql, bill_id: str, refund_id: str | None, name: str) ->
     adjustments = reading.adjustments if reading else ()
     question = grant.question or "The approval policy has changed since it was granted."
     return Approval(
-        target=Target(bill.account, bill.period, refund.ticket if refund else None),
+        target=Target(bill.account, bill.period, *((refund.ticket, refund.noun) if refund else ())),
         name=name,
         question=f"{question} {'' if refund else await outdated(sql, bill)}".strip(),
         requested_at=grant.requested_at,
@@ -114,7 +114,7 @@ async def decide(
         signature.need_approver(settings, amount_minor, subject.currency)
         if refund and decision == "approved" and _same(refund.requested_by, signature.by):
             raise SettlementError(
-                f"{signature.by} asked for this refund. Someone else must approve it."
+                f"{signature.by} asked for this {refund.noun}. Someone else must approve it."
             )
         valid_for = timedelta(seconds=int(policy.expires_hours * 3600))
         if not await grants.decide(
@@ -163,11 +163,17 @@ async def _reject_corrections(sql: Sql, bill: Bill) -> bool:
 
 
 async def limit_discount(
-    database: Database, settings: Settings, target: Target, signature: Signature
+    database: Database,
+    settings: Settings,
+    target: Target,
+    signature: Signature,
+    *,
+    draft: str | None = None,
 ) -> None:
     """Keep the discounts that outrun their dates within them. The next run works it out again."""
     async with deciding(database, target, signature, "discount_limited") as (sql, bill):
         subject, refund = await _subject(sql, target, bill)
+        target.check_seen(subject.digest, draft)
         ids = []
         if refund and (found := await reductions.of_ticket(sql, settings, refund)):
             ids = found.pricing.reaching(found.differences) if not refund.credit_note else []

@@ -3,6 +3,7 @@
 from datetime import date, timedelta
 
 from settlement.billing.money import parse_amount, spoken
+from settlement.billing.periods import Period
 from settlement.billing.remittance import Phrases
 from settlement.bills import bills
 from settlement.config import Settings
@@ -62,8 +63,11 @@ async def record(
             )
         if day and day > today + timedelta(days=1):
             raise SettlementError(f"{day} is in the future. Give the day that the money came in.")
-        if day and day.year < 2000:  # A browser's date field takes "26" for the year 26.
-            raise SettlementError(f"{day} is too long ago. Give its year in full, like 2026.")
+        # A standing order can come a little before its invoice. Any earlier day is a slip.
+        if day and day < Period.holding(bill.period).previous.first_day:
+            raise SettlementError(
+                f"{day} is long before {bill.invoice}. Check the day, and give its year in full."
+            )
         amount_minor = given_minor or transfers.outstanding(bill) - withheld_minor
         transfer = Transfer(reference, reference, day or today, amount_minor, withheld_minor)
         surplus_minor = await transfers.receive(sql, bill, transfer)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from settlement.billing import wording
 from settlement.ledger.sql import Row
 
 
@@ -146,6 +147,7 @@ def of_effect(row: Row) -> Said:
 def of_entry(row: Row) -> Said:
     words = _ENTRIES.get(row.event, (row.event.replace("_", " "),) * 2)[row.amount_minor < 0]
     way = " outside Stripe" if row.by_bank and row.amount_minor > 0 else ""
+    way += f", dated {wording.span(row.other_day, row.other_day)}" if row.other_day else ""
     return _said(f"{words}{way}{f' ({row.reference})' if row.reference else ''}")
 
 

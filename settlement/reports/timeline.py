@@ -17,7 +17,8 @@ from settlement.reports import narration, needs, status
 from settlement.reports.needs import Need
 
 _OURS = """WITH revisions AS (
-        SELECT id, currency FROM bills WHERE account = %(account)s AND period = %(period)s),
+        SELECT id, currency, inputs -> 'seller' ->> 'timezone' AS zone
+        FROM bills WHERE account = %(account)s AND period = %(period)s),
     ours AS (
         SELECT id, currency FROM revisions
         UNION SELECT r.id, currency FROM refunds r JOIN revisions b ON b.id = r.bill_id
@@ -54,7 +55,8 @@ _EFFECTS = """
     WINDOW attempt AS (PARTITION BY key ORDER BY l.id) ORDER BY l.id"""
 
 _ENTRIES = """
-    SELECT at, event, reference, amount_minor, j.currency, 'bank' IN (debit, credit) AS by_bank
+    SELECT at, event, reference, amount_minor, j.currency, 'bank' IN (debit, credit) AS by_bank,
+        nullif(day, (at AT TIME ZONE zone)::date) AS other_day
     FROM journal j JOIN revisions b ON b.id = bill_id
     WHERE kind NOT IN ('invoiced', 'credited') ORDER BY j.id"""
 
@@ -101,7 +103,6 @@ class Event:
 class Story:
     bill: Bill
     standing: status.Standing
-    """Of the latest revision."""
     node: str | None
     """The node that ran last, or is running."""
     finished: bool
@@ -127,12 +128,12 @@ async def threads(sql: Sql, account: str, period: str) -> list[str]:
     return [row.id for row in rows]
 
 
-async def tell(sql: Sql, account: str, period: str) -> Story:
-    bill = await bills.find(sql, account, period)
+async def tell(sql: Sql, account: str, period: str, revision: int | None = None) -> Story:
+    bill = await bills.find(sql, account, period, revision)
     thread = await sql.one("SELECT node, finished_at FROM threads WHERE id = %(id)s", id=bill.id)
     return Story(
         bill=bill,
-        standing=(await status.standings(sql, period, account=account))[0],
+        standing=next(each for each in await status.of_account(sql, account) if each.id == bill.id),
         node=thread.node,
         finished=thread.finished_at is not None,
         documents=await documents.all_of_bill(sql, bill.id),

@@ -93,7 +93,7 @@ def test_a_document_carries_what_the_law_and_the_customer_need(case):
 
 def test_no_digit_of_a_quantity_or_price_is_rounded_away():
     longest = line("Bytes", "9" * 18 + "." + "9" * 12, "0.000000000001", 0)
-    text = re.sub(r"[ \u200b]", "", words(*read(changed(UK, draft={"lines": (longest,)})).pages))
+    text = re.sub(" ", "", words(*read(changed(UK, draft={"lines": (longest,)})).pages))
     assert "999,999,999,999,999,999.999999999999£0.000000000001" in text
 
 
@@ -163,4 +163,4 @@ def test_unbroken_text_wraps_and_none_is_lost():
     )
     text = words(*read(document).pages)
     assert [text.count(letter) for letter in "ЖШЮЩ"] == [200, 3000, 4000, 300]
-    assert max(len(word.replace("\u200b", "")) for word in text.split()) < 40
+    assert max(len(word) for word in text.split()) < 40

@@ -7,6 +7,9 @@
 #let wash = rgb("#eff3f8")
 #let hairline = 0.5pt + rgb("#d7dde5")
 
+// A place to break a line. Unlike a zero-width space, it leaves nothing in copied text.
+#let gap = box()
+
 // Users' text. A word that is wider than `width` breaks at its @, or failing that anywhere.
 #let wrap(words, width) = {
   let might-overflow(word) = word.len() * 12pt > width
@@ -16,7 +19,7 @@
     if not overflows { return word }
     let halves = word.split("@")
     let halves-fit = halves.all(half => measure(half + "@").width <= width)
-    if halves-fit { halves.join("@\u{200b}") } else { word.clusters().join("\u{200b}") }
+    if halves-fit { halves.join("@" + gap) } else { word.clusters().join(gap) }
   }).join(" ")
 }
 

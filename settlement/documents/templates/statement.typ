@@ -4,9 +4,10 @@
 #let accent = rgb("#1d3b5c")
 #let muted = rgb("#5d6774")
 #let caption(body) = text(size: 8pt, weight: "bold", fill: muted, body)
-// A long word may break anywhere, so that it stays in its column.
+// A long word may break anywhere, so that it stays in its column. An empty box allows that, and
+// unlike a zero-width space it leaves nothing in copied text.
 #let wrap(words) = words.split(" ").map(word => {
-  if word.len() > 22 { word.clusters().join("\u{200b}") } else { word }
+  if word.len() > 22 { word.clusters().join(box()) } else { word }
 }).join(" ")
 #let party(heading, who) = {
   caption(heading)
@@ -37,7 +38,7 @@
 #for each in doc.currencies {
   v(8mm)
   table(
-    columns: (24mm, 1fr, 42mm, auto, auto),
+    columns: (24mm, 1fr, 56mm, auto, auto),
     align: (x, _) => if x < 3 { left } else { right },
     inset: 7pt,
     stroke: (bottom: 0.5pt + rgb("#d7dde5"), rest: none),
