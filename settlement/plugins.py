@@ -8,7 +8,7 @@ import re
 import sys
 import traceback
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module, metadata
@@ -81,6 +81,14 @@ class Hooks(Protocol):
     @_hookspec(firstresult=True)
     def engine(self, workspace: Any) -> type | None:
         """The subclass of `Worker` that runs the graphs, in place of the built-in one."""
+
+    @_hookspec
+    def database_opened(self, workspace: Any, database: Any) -> Awaitable[None]:
+        """Called before a command uses the database. Define it with `async def`."""
+
+    @_hookspec
+    def beside_worker(self, worker: Any) -> AbstractAsyncContextManager[None] | None:
+        """What to enter for as long as any command has a worker."""
 
     @_hookspec
     def needs(self, sql: Any) -> Awaitable[list[Any]]:
@@ -198,7 +206,8 @@ def _with_extras() -> pluggy.PluginManager:
     manager = pluggy.PluginManager("settlement")
     manager.add_hookspecs(Hooks)
     for extra in pkgutil.iter_modules([str(Path(__file__).with_name("extras"))]):
-        manager.register(import_module(f"settlement.extras.{extra.name}"))
+        if extra.ispkg:
+            manager.register(import_module(f"settlement.extras.{extra.name}"))
     return manager
 
 

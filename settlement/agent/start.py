@@ -4,7 +4,7 @@ import asyncio
 import gc
 import time
 from collections.abc import AsyncIterator, Coroutine, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from logging import getLogger
 from typing import TypeVar
 
@@ -38,11 +38,15 @@ async def start_worker(
         async with (
             pool_for(workspace, server) as database,
             wiring.connect(workspace, database) as services,
+            AsyncExitStack() as companions,
         ):
             async with database.session() as sql:
                 await pins.check_sellers(sql, workspace.settings)
                 await pins.pin_mode(sql, services.payments)
-            yield engine(database, services, _Keeper(workspace, server, database).refresh, flows)
+            worker = engine(database, services, _Keeper(workspace, server, database).refresh, flows)
+            for companion in workspace.plugins.hook.beside_worker(worker=worker):
+                await companions.enter_async_context(companion)
+            yield worker
 
 
 def run(work: Coroutine[None, None, Result]) -> Result:

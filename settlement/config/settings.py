@@ -3,8 +3,9 @@
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, field_validator
 
+from providers.addresses import is_loopback, split_url
 from settlement.billing.approval import ApprovalPolicy, Limits
 from settlement.billing.parties import Seller
 from settlement.billing.plans import Plan
@@ -86,6 +87,20 @@ class TelemetrySettings(Value):
     langsmith: bool = False
 
 
+class WebhookSettings(Value):
+    url: str | None = Field(default=None, repr=False)
+
+    @field_validator("url")
+    @classmethod
+    def _is_private(cls, url: str) -> str:
+        parts = split_url(url, "http", "https")
+        if not parts or "@" in parts.netloc or " " in url or not url.isprintable():
+            raise ValueError("write it like https://app.example.com/hooks, with no password")
+        if parts.scheme == "http" and not is_loopback(parts.hostname or ""):
+            raise ValueError("use https://, since http:// is only for this machine")
+        return url
+
+
 class XeroSettings(Value):
     """Account codes. Xero takes no manual journal on some of its own, such as receivables."""
 
@@ -129,6 +144,7 @@ class Settings(Value):
     retention: RetentionSettings = RetentionSettings()
     preview: PreviewSettings = PreviewSettings()
     telemetry: TelemetrySettings = TelemetrySettings()
+    webhooks: WebhookSettings = WebhookSettings()
     xero: dict[str, XeroSettings] = Field(default={})
     """By seller."""
 

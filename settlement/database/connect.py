@@ -64,8 +64,13 @@ async def pool_for(workspace: Workspace, server: Server) -> AsyncIterator[Databa
         lease_seconds=settings.worker.lease_seconds,
         admit=partial(admission.admit, region=settings.region),
     )
-    async with database, old_copy.watching(database, workspace):
-        yield database
+    async with database:
+        for prepared in workspace.plugins.hook.database_opened(
+            workspace=workspace, database=database
+        ):
+            await prepared
+        async with old_copy.watching(database, workspace):
+            yield database
 
 
 @asynccontextmanager

@@ -1,0 +1,66 @@
+"""The extras' tables. They are declared here so that they stay when a folder is deleted."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    Identity,
+    Index,
+    Table,
+    Text,
+    text,
+)
+from sqlalchemy.dialects.postgresql import JSONB
+
+from settlement.ledger.tables import (
+    counter,
+    flag,
+    instant,
+    metadata,
+    one_of,
+    required,
+    stamp,
+    words,
+)
+
+# While this has its row, triggers write an event for each fact.
+webhook_endpoint = Table(
+    "webhook_endpoint",
+    metadata,
+    Column("only_row", Boolean, primary_key=True, server_default="true"),
+    required("url_digest"),  # An address can hold a token.
+    stamp("since"),
+    instant("paused_until"),
+    flag("is_gone"),
+    CheckConstraint("only_row", name="there_is_one"),
+)
+
+webhook_events = Table(
+    "webhook_events",
+    metadata,
+    Column("id", Text, primary_key=True),  # From its fact, so that a restore doesn't change it.
+    Column("position", BigInteger, Identity(), nullable=False),
+    *map(required, ("type", "bill_id", "account", "period", "currency")),
+    Column("amount_minor", BigInteger, nullable=False),
+    Column("details", JSONB, nullable=False),
+    stamp("at"),
+    Column("status", Text, nullable=False, server_default="pending"),
+    stamp("due_at"),
+    counter("attempts"),
+    instant("first_tried_at"),
+    words("problem"),
+    one_of("status", "pending", "sent", "failed", "dismissed"),
+    Index("webhook_events_pending", "position", postgresql_where=text("status = 'pending'")),
+    Index("webhook_events_of_account", "account", postgresql_where=text("status = 'pending'")),
+    Index("webhook_events_failed", "position", postgresql_where=text("status = 'failed'")),
+)
+
+# Who has been told of what still waits.
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("need", Text, primary_key=True),
+    Column("recipient", Text, primary_key=True),
+    stamp("told_at"),
+)
