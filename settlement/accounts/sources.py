@@ -146,17 +146,32 @@ _MAY_OWE_FOR_A_MONTH = """subscribed
     OR EXISTS (SELECT FROM changes WHERE account = a.id)
     OR EXISTS (SELECT FROM usage_changes WHERE account = a.id)"""
 
-# Narrow, so that a daily run with nothing due prices nobody.
-_MAY_OWE_BY_A_DAY = """EXISTS (SELECT FROM changes WHERE account = a.id)
-    OR EXISTS (SELECT FROM charges c WHERE account = a.id AND day <= %(last_day)s AND NOT EXISTS (
-        SELECT FROM items WHERE account = a.id AND kind = 'charge' AND subject = c.id::text))
-    OR EXISTS (SELECT FROM subscriptions s WHERE account = a.id AND first_day <= %(last_day)s
-        AND plan = ANY(%(in_advance)s::text[]) AND coalesce(trial_end < %(last_day)s, true)
-        AND NOT EXISTS (
+_SAME = "FROM subscriptions o WHERE (o.account, o.subscription) = (a.id, s.subscription)"
+# The column `{0}` of the row `s`, or of the earlier row from which it inherits the field `{1}`.
+_KEPT = f"""(SELECT o.{{0}} {_SAME} AND o.first_day <= s.first_day AND '{{1}}' <> ALL(o.inherits)
+    ORDER BY o.first_day DESC LIMIT 1)"""
+
+# Narrow, so that a daily run with nothing due prices nobody: a change, a charge with no item, or a
+# row in advance whose latest paid day has none.
+_MAY_OWE_BY_A_DAY = f"""EXISTS (SELECT FROM changes WHERE account = a.id)
+    OR EXISTS (SELECT FROM charges c WHERE account = a.id AND day <= %(last_day)s AND amount <> 0
+        AND NOT EXISTS (SELECT FROM billed_months
+                        WHERE account = a.id AND first_day >= date_trunc('month', c.day)::date)
+        AND NOT EXISTS (SELECT FROM items WHERE account = a.id AND term_end >= c.day
+                        AND kind = 'charge' AND subject = c.id::text))
+    OR EXISTS (SELECT FROM subscriptions s, LATERAL (SELECT least(
+            %(last_day)s, (SELECT min(o.first_day) - 1 {_SAME} AND o.first_day > s.first_day),
+            (SELECT day FROM {_KEPT.format("last_day", "end")} kept (day) WHERE day >= s.first_day)
+        ) AS day OFFSET 0) latest
+        WHERE account = a.id AND first_day <= %(last_day)s AND plan = ANY(%(in_advance)s::text[])
+          AND latest.day >= %(ours_from)s
+          AND NOT EXISTS (
             SELECT FROM items WHERE account = a.id AND kind = 'fee' AND cadence <> 'arrears'
-              AND subscription = s.subscription AND term_end >= least(s.last_day, %(last_day)s)
-            GROUP BY first_day, last_day HAVING sum(sign) > 0
-              AND least(s.last_day, %(last_day)s) BETWEEN first_day AND last_day))"""
+              AND subscription = s.subscription AND term_end >= latest.day
+            GROUP BY first_day, last_day
+            HAVING sum(sign) > 0 AND latest.day BETWEEN first_day AND last_day)
+          AND (coalesce({_KEPT.format("trial_end", "trial_end")} < latest.day, true)
+               OR EXISTS (SELECT {_SAME} AND o.last_day < s.first_day)))"""
 
 
 @dataclass(frozen=True)
@@ -199,6 +214,7 @@ async def candidates(
     """In batches, so that memory stays flat."""
     month, day, after = Period.holding(period), day_in(period), ""
     plans = {name: plan.on(month.first_day) for name, plan in settings.plans.items()}
+    first_run = (await sql.one("SELECT min(period) FROM months")).min or str(month)
     while rows := await sql.all(
         f"""SELECT * FROM (
                 SELECT a.id, a.seller, z.zone,
@@ -215,6 +231,7 @@ async def candidates(
         after=after,
         account=account,
         with_fee=[n for n, p in plans.items() if p.billed == "arrears" and p.fee and not day],
+        ours_from=Period.parse(settings.first_period or min(first_run, str(month))).first_day,
         in_advance=[name for name, plan in plans.items() if plan.billed == "advance"],
         **_parameters(settings, period),
     ):

@@ -14,6 +14,7 @@ import psycopg
 from langgraph.runtime import RunControl
 
 from providers.contracts import ProviderError
+from settlement.accounts.changes import Changed
 from settlement.agent import bill, notice, refund
 from settlement.agent.flow import Flow
 from settlement.agent.state import FLOW_VERSION
@@ -104,11 +105,18 @@ class Worker:
         await self.check_payments()
         if not day_in(period := str(period)):
             await import_usage(self.database, self.workspace, Period.parse(period))
+        is_old_copy = True
         with suppress(OldCopy):  # It still opens the month, whose bills recovery needs.
             await self.services.restores.check(period)
+            is_old_copy = False
             # First, so that new bills use the credit.
             await reductions.credit_all(self.database, settings, period, account)
-        return await open_month(self.database, settings, period, now=now, account=account)
+        opened = await open_month(self.database, settings, period, now=now, account=account)
+        # Changes aren't recorded for an account that we have never billed, so pricing finds these.
+        found = [Changed(each, [], []) for each in opened.owed_elsewhere]
+        if not is_old_copy:
+            await reductions.credit(self.database, settings, period, found)
+        return opened
 
     async def work(self, *only: str) -> None:
         """Do what is due, or only those threads. Return when none is, here or at another worker."""

@@ -42,7 +42,7 @@ class Difference:
 
     @property
     def name(self) -> str:
-        fees = [each for each in self.items if each.kind == "fee"] or self.items
+        fees = [each for each in (*self.billed, *self.items) if each.kind == "fee"] or self.items
         if self.group.cadence == "arrears":
             return self.group.month.name
         return f"{fees[-1].label}, {wording.span(fees[-1].term_start, fees[-1].term_end)}"

@@ -134,6 +134,8 @@ class Document(Value):
     ends: Literal["cancelled", "replaced"] | None = None
     """What a credit note does to its invoice, if it takes all that is left."""
     replaces: str | None = None
+    term: str | None = None
+    """All that is known of another system's invoice, when it is credited. Its number is ours."""
     paid_minor: int | None = None
     """Only once an invoice is paid, and never stored: what came in for it."""
     settled_since_minor: int = 0

@@ -81,7 +81,7 @@ class Pricing:
         found = defaultdict[str, list[Difference]](list)
         for each in self.reductions:
             invoiced = {item.payer for item in each.billed if item.source == "document"}
-            for bill_id in sorted(invoiced.intersection(each.shares)):
+            for bill_id in sorted(invoiced.intersection(each.shares) - {"elsewhere"}):
                 found[bill_id].append(each)
         return found
 
@@ -181,8 +181,8 @@ class Pricing:
         yield from endings.of_changes(inputs, self._read)
         yield from self.notices()
         for each in self.reductions:
-            if amount_minor := each.credit_minor - each.shares.get("elsewhere", 0):
-                amount = spoken(amount_minor, each.group.currency)
+            if each.credit_minor:
+                amount = spoken(each.credit_minor, each.group.currency)
                 yield f"{amount} is owed back on {each.name}. It goes on a credit note."
 
     def notices(self) -> Iterator[str]:
@@ -191,9 +191,6 @@ class Pricing:
         for each in self.left:
             if each.group.currency != self.currency:
                 yield f"{each.spoken} for {each.name} waits for a bill in that currency."
-        for each in self.owed_elsewhere:
-            amount = spoken(each.shares["elsewhere"], each.group.currency)
-            yield f"{amount} is owed back on {each.name}, which was billed elsewhere."
         starts = {each.group.month for each in self.taken if each.group.cadence != "month"}
         for discount, month, left_minor in self.contract.discounts.unused:
             if month == inputs.month or month in starts:

@@ -29,6 +29,8 @@ class Opened:
     """Accounts with usage that no subscription covers."""
     notices: list[str] = field(default_factory=list)
     """What goes unbilled or ungiven, each with its account."""
+    owed_elsewhere: list[str] = field(default_factory=list)
+    """Accounts with less due for days that another system billed."""
     is_late: bool = False
     """The new bills' invoices will be dated after the law's time limit."""
 
@@ -100,6 +102,7 @@ async def _due(
             pricing = Pricing(each.inputs)
             opened.unsubscribed += bool(each.inputs.usage) and not pricing.is_subscribed
             opened.notices += [f"{name}: {notice}" for notice in pricing.notices()]
+            opened.owed_elsewhere += [name] * bool(pricing.owed_elsewhere)
             if not pricing.is_due:
                 unbilled[name] = pricing
     if unbilled:

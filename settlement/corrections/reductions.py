@@ -11,17 +11,19 @@ from settlement.billing.differences import Difference
 from settlement.billing.drafts import Unbillable
 from settlement.billing.items import Item
 from settlement.billing.money import spoken
+from settlement.billing.periods import is_opening
 from settlement.billing.pricing import Pricing
 from settlement.bills import approval, bills, record
 from settlement.bills.bills import Bill
 from settlement.books import journal
 from settlement.config import Settings
-from settlement.corrections import credit_notes, limits, refunds
+from settlement.corrections import credit_notes, elsewhere, limits, refunds
 from settlement.corrections.refunds import Ticket
 from settlement.documents import documents
 from settlement.errors import SettlementError
 from settlement.ledger import leases
 from settlement.ledger.sql import Database, Sql
+from settlement.payments import opening
 
 log = getLogger(__name__)
 
@@ -40,8 +42,12 @@ class Reduction:
     """With tax, and within what the invoice has left."""
 
     @property
+    def payer(self) -> str:
+        return "elsewhere" if is_opening(self.bill.period) else self.bill.id
+
+    @property
     def items(self) -> list[Item]:
-        return [item for each in self.differences for item in each.items_for(self.bill.id)]
+        return [item for each in self.differences for item in each.items_for(self.payer)]
 
     @property
     def reason(self) -> str:
@@ -49,7 +55,7 @@ class Reduction:
 
     def _reasons(self, difference: Difference) -> Iterator[str]:
         yield from difference.reasons()
-        if (share_minor := difference.shares[self.bill.id]) < -difference.amount_minor:
+        if (share_minor := difference.shares[self.payer]) < -difference.amount_minor:
             yield f"{spoken(share_minor, self.bill.currency)} of that is against this invoice"
 
 
@@ -60,7 +66,13 @@ async def credit_all(
     async with database.session() as sql:
         await changes.drop_harmless(sql)
         changed = await changes.outstanding(sql)
-    for each in (each for each in changed if account in (None, each.account)):
+    await credit(database, settings, period, [e for e in changed if account in (None, e.account)])
+
+
+async def credit(
+    database: Database, settings: Settings, period: str, changed: list[changes.Changed]
+) -> None:
+    for each in changed:
         try:
             async with database.transaction() as sql:
                 await _credit(sql, settings, each, period)
@@ -83,7 +95,8 @@ async def _credit(sql: Sql, settings: Settings, changed: changes.Changed, period
     pricing = await look(sql, settings, account, period)
     record.settle(sql, account, pricing.opening + pricing.moved)
     waiting = await refunds.select(sql, _WAITING, account=account)
-    due = {each: await _reduction(sql, pricing, each, waiting) for each in pricing.to_credit}
+    stand_ins = [await elsewhere.stand_in(sql, pricing, e, waiting) for e in pricing.owed_elsewhere]
+    due = {e: await _reduction(sql, pricing, e, waiting) for e in (*pricing.to_credit, *stand_ins)}
     asked = set()
     for ticket in waiting:
         if (found := due.get(ticket.bill_id)) and found.amount_minor == ticket.amount_minor:
@@ -120,6 +133,9 @@ async def _lock(sql: Sql, account: str) -> None:
 
 async def _reduction(sql: Sql, pricing: Pricing, bill_id: str, waiting: list[Ticket]) -> Reduction:
     bill, differences = await bills.load(sql, bill_id), pricing.to_credit.get(bill_id, [])
+    if is_opening(bill.period):
+        differences = elsewhere.stands_for(bill, pricing)
+        return Reduction(pricing, bill, differences, bill.total_minor if differences else 0)
     invoice, *notes = await documents.of_bill(sql, bill_id)
     net_minor, gross_minor = (
         sum(each.shares[bill_id] for each in differences if each.group.includes_tax == includes_tax)
@@ -155,6 +171,8 @@ async def _open(sql: Sql, settings: Settings, reduction: Reduction, in_all_minor
         *(why for each in differences for why in reduction.pricing.doubts_about(each)),
         *(_same_money(ticket, each) for each in earlier if not each.corrects),
     ]
+    if is_opening(bill.period):
+        doubts.insert(0, await elsewhere.question(sql, bill, differences[0]))
     question = " ".join(filter(None, doubts))
     if await approval.seek(sql, settings.approval, ticket.subject, question):
         await refunds.set_state(sql, ticket.id, "awaiting_approval")
@@ -173,6 +191,8 @@ def _same_money(ticket: Ticket, by_hand: Ticket) -> str:
 
 
 async def _issue(sql: Sql, settings: Settings, ticket: Ticket, reduction: Reduction) -> None:
+    if is_opening(reduction.bill.period):
+        opening.post_paid(sql, reduction.bill)
     await credit_notes.issue(sql, settings, ticket)
     if note := await documents.caused_by(sql, ticket.id):
         record.issue(sql, reduction.bill, reduction.items, note.draft, cause=ticket.id)

@@ -194,6 +194,7 @@ async def issue_credit_note(
         amount_minor = invoice.draft.total_minor - sum(note.total_minor for note in earlier)
         if earlier and not amount_minor:
             return
+    against = f"the invoice for {invoice.term}" if invoice.term else invoice.number
     note = Document(
         kind="credit_note",
         number="",
@@ -202,7 +203,8 @@ async def issue_credit_note(
         period=invoice.period,
         seller=settings.sellers.get(bill.seller, invoice.seller),
         customer=invoice.customer,
-        draft=credit(invoice.draft, earlier, amount_minor, f"Credit against {invoice.number}"),
+        draft=credit(invoice.draft, earlier, amount_minor, f"Credit against {against}"),
+        term=invoice.term,
         exchange=invoice.exchange,
         corrects=invoice.number,
         corrects_issued_on=invoice.issued_on,

@@ -86,7 +86,7 @@ def view_of(document: Document) -> View:
         issued_on=figures.day(document.issued_on),
         period=service_days(document),
         account=one_line(document.account),
-        corrects=one_line(document.corrects or ""),
+        corrects="" if document.term else one_line(document.corrects or ""),
         reason=one_line(document.reason),
         seller=party_view(seller, seller),
         customer=party_view(document.customer, seller),
@@ -109,6 +109,8 @@ def view_of(document: Document) -> View:
 
 def service_days(document: Document) -> str:
     """The days that it charges for, which are often not those of its bill's month."""
+    if document.term:
+        return one_line(document.term)
     if document.is_opening:
         return f"invoice {one_line(document.number)}"
     lines = document.draft.lines
@@ -178,8 +180,8 @@ def _facts(document: Document) -> tuple[Entry, ...]:
     if document.replaces:
         facts["Replaces invoice"] = document.replaces
     if document.corrects:
-        facts["Corrects invoice"] = document.corrects
-    if document.corrects_issued_on:
+        facts["Corrects invoice"] = f"For {document.term}" if document.term else document.corrects
+    if document.corrects_issued_on and not document.term:
         facts["Invoice date"] = figures.day(document.corrects_issued_on)
     if not is_opening(document.period):
         facts["Billing period"] = period_name(document.period)

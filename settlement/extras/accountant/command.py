@@ -152,13 +152,14 @@ def mrr(
     if found.unknown_plans:
         warn(f"Left out, as they aren't in the config: {', '.join(sorted(found.unknown_plans))}.")
     if as_json:
-        months = [amounts(each, each.currency) for each in found.months]
-        print_json({"months": months, "moves": [amounts(m, m.currency) for m in found.moves]})
+        lists = {name: getattr(found, name) for name in ("months", "moves", "waiting")}
+        print_json({name: [amounts(e, e.currency) for e in own] for name, own in lists.items()})
         return
     if not found.months:
         say("No subscription has a fee in that time.")
         return
-    parts = ("opening", "new", "grew", "shrank", "left", "closing")
+    parts = ["opening", "new", "grew", "shrank", "left", "closing"]
+    parts += ["coming"] * any(each.coming_minor != each.closing_minor for each in found.months)
     table(
         ("Month", "", *(f">{part.title()}" for part in parts), ">Accounts"),
         (
@@ -171,6 +172,18 @@ def mrr(
             for m in found.months
         ),
     )
+    if found.waiting:
+        say()
+        table(
+            ("Less at renewal", "From", ">Seats paid", ">Coming", ">Paid a month", ">Coming"),
+            (
+                (
+                    *(each.account, each.day, each.paid_seats, each.coming_seats),
+                    *(spoken(m, each.currency) for m in (each.paid_minor, each.coming_minor)),
+                )
+                for each in found.waiting
+            ),
+        )
     if first == last and found.moves:
         largest = sorted(found.moves, key=lambda move: -abs(move.amount_minor))[:20]
         say()

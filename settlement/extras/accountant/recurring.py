@@ -22,6 +22,7 @@ from settlement.billing.terms import Schedule
 from settlement.config import Settings
 from settlement.errors import SettlementError
 from settlement.ledger.sql import Sql
+from settlement.reports import renewals
 
 MOST_MONTHS = 120
 _BATCH = 200
@@ -39,6 +40,8 @@ class Month:
     shrank_minor: int = 0
     left_minor: int = 0
     closing_minor: int = 0
+    coming_minor: int = 0
+    """The closing figure, once the reductions that wait for a renewal have come."""
     accounts: int = 0
 
 
@@ -51,10 +54,26 @@ class Move:
     amount_minor: int
 
 
+@dataclass(frozen=True)
+class Waiting:
+    """A reduction that takes effect when its term ends."""
+
+    account: str
+    subscription: str
+    day: str
+    currency: str
+    paid_seats: int
+    coming_seats: int
+    paid_minor: int
+    coming_minor: int
+
+
 @dataclass
 class Recurring:
     months: list[Month] = field(default_factory=list)
     moves: list[Move] = field(default_factory=list)
+    waiting: list[Waiting] = field(default_factory=list)
+    """At the end of the last month."""
     unknown_plans: set[str] = field(default_factory=set)
     """No longer in the config, so left out."""
 
@@ -80,12 +99,19 @@ async def recurring_revenue(
             found.unknown_plans |= {row.plan for row in rows} - settings.plans.keys()
             worth = _monthly_fees(inputs, days)
             for before, day in pairwise(days):
+                waiting = _waiting(inputs, day)
+                found.waiting += waiting if day == days[-1] else []
                 for currency in {*+worth[before], *+worth[day]}:
                     key = (str(Period.of(day)), currency)
                     month = months.setdefault(key, Month(*key))
                     change = worth[before][currency], worth[day][currency]
                     found.moves += _add(month, inputs.account, *change)
+                    own = (each for each in waiting if each.currency == currency)
+                    month.coming_minor += change[1] + sum(
+                        e.coming_minor - e.paid_minor for e in own
+                    )
     found.months = [months[key] for key in sorted(months)]
+    found.waiting.sort(key=lambda each: (each.day, each.account))
     found.moves.sort(key=lambda move: (move.period, move.account, move.currency))
     return found
 
@@ -105,9 +131,7 @@ def _add(month: Month, account: str, was_minor: int, now_minor: int) -> list[Mov
 
 def _monthly_fees(inputs: Inputs, days: list[date]) -> dict[date, Counter[str]]:
     """On each day, by currency: as billed if its month has been run, and else as the rows say."""
-    history, tax = inputs.history, Fraction(0)
-    with suppress(Unbillable):  # Its bill would be held, and say why.
-        tax = Fraction(sum(levy(inputs.seller, inputs.customer).percents.values()))
+    history = inputs.history
     segments = all_segments(inputs.subscriptions, days[-1], history.noted)
     schedule = Schedule(inputs, segments, inputs.plans, days[0].replace(day=1))
     due: list[Item] = []
@@ -121,7 +145,32 @@ def _monthly_fees(inputs: Inputs, days: list[date]) -> dict[date, Counter[str]]:
         own = [each for each in billed if each.first_day <= day <= each.last_day]
         for fee in own if kept and kept.plans and own else due:
             if fee.first_day <= day <= fee.last_day:
-                monthly = Fraction((fee.price or 0) * fee.quantity) / MONTHS[fee.cadence]
-                monthly /= 1 + tax / 100 * fee.includes_tax
-                found[day][fee.currency] += fee.sign * to_minor(monthly, fee.currency)
+                found[day][fee.currency] += fee.sign * _monthly_minor(inputs, fee)
     return found
+
+
+def _waiting(inputs: Inputs, day: date) -> list[Waiting]:
+    with suppress(Unbillable):
+        return [
+            Waiting(
+                inputs.account,
+                each.paid.subscription,
+                str(each.day),
+                each.paid.currency,
+                each.paid_seats,
+                each.coming_seats,
+                _monthly_minor(inputs, each.paid),
+                _monthly_minor(inputs, each.coming) if each.coming else 0,
+            )
+            for each in renewals.waiting(inputs, day)
+        ]
+    return []
+
+
+def _monthly_minor(inputs: Inputs, fee: Item) -> int:
+    monthly = Fraction((fee.price or 0) * fee.quantity) / MONTHS[fee.cadence]
+    if fee.includes_tax:
+        with suppress(Unbillable):  # Its bill would be held, and say why.
+            percent = sum(levy(inputs.seller, inputs.customer).percents.values())
+            monthly /= 1 + Fraction(percent) / 100
+    return to_minor(monthly, fee.currency)

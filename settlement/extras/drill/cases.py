@@ -14,6 +14,7 @@ from settlement.gate import Signature
 from settlement.importing.files import Kind, import_file
 
 MONTH = "2025-03"
+SIGNING_DAY = f"{MONTH}-15"
 MODEL_CALLS_PER_BILL = 3
 SLOW_SECONDS = 4 * 86400
 RELAY_HEADER = "Idempotency-Key"
@@ -97,6 +98,8 @@ class Case:
     rebill: bool = False
     leaves_early: bool = False
     """It pays for a year of two seats at 20% off, and then gives notice for 90 days of it."""
+    signs: bool = False
+    """It signs for a year, and is billed by a run for that day. Its month must add nothing."""
 
     @property
     def customer(self) -> str:
@@ -182,8 +185,9 @@ async def sign_up(workspace: Workspace, sandbox: Sandbox, cases: Sequence[Case])
 
 
 def _files(cases: Sequence[Case]) -> dict[Kind, list[dict[str, str]]]:
-    month = {"plan": "standard", "start": "2025-01-01", "seats": "1"}
-    year = {"plan": "annual", "start": f"{MONTH}-01", "seats": "2"}
+    month = {"plan": "standard", "start": "2025-01-01", "seats": "1", "fee": ""}
+    year = {"plan": "annual", "start": f"{MONTH}-01", "seats": "2", "fee": ""}
+    deal = {"plan": "annual", "start": SIGNING_DAY, "seats": "1", "fee": "100.00"}
     return {
         "accounts": [
             account_row(case.account)
@@ -192,7 +196,9 @@ def _files(cases: Sequence[Case]) -> dict[Kind, list[dict[str, str]]]:
             for case in cases
         ],
         "subscriptions": [
-            {"account": case.account} | (year if case.leaves_early else month) for case in cases
+            {"account": case.account}
+            | (year if case.leaves_early else deal if case.signs else month)
+            for case in cases
         ],
         "adjustments": [
             {"account": case.account, "kind": "percent_off", "value": "20"}

@@ -12,7 +12,6 @@ from typing import get_args
 from psycopg.rows import dict_row
 
 from providers.sandbox.faults import FaultKind, Operation
-from settlement.billing.periods import Period
 from settlement.bills.open import open_month
 from settlement.config import Workspace
 from settlement.database.connect import open_database
@@ -203,6 +202,9 @@ def _case(account: str, dice: random.Random, climate: Climate) -> Case:
         return Case(account, has_credit=dice.random() < 0.25, leaves_early=True)
     goes_back = climate.money_goes_back
     refunds_minor = dice.choice(((), (), (1000,), (3000, 1500), (7000, 7000, 2500)))
+    if card != "expired" and dice.random() < 0.2:
+        refunds_minor = refunds_minor if goes_back else ()
+        return Case(account, card, dice.random() < 0.15, refunds_minor=refunds_minor, signs=True)
     cancel = dice.choice((*[None] * 4, *get_args(cases.Cancel))) if goes_back else None
     return Case(
         account,
@@ -220,7 +222,9 @@ def _case(account: str, dice: random.Random, climate: Climate) -> Case:
 async def _open(stage: Stage, workspace: Workspace, accounts: list[Case]) -> None:
     await cases.sign_up(workspace, stage.sandbox, accounts)
     async with open_database(workspace) as database:
-        await open_month(database, workspace.settings, Period.parse(cases.MONTH))
+        for case in accounts:  # A run for the whole month comes later, and may race a day's bill.
+            period = cases.SIGNING_DAY if case.signs else cases.MONTH
+            await open_month(database, workspace.settings, period, account=case.account)
 
 
 def _calm(

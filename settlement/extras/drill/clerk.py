@@ -14,7 +14,7 @@ from settlement.config import Settings, Workspace
 from settlement.corrections import reductions, tickets
 from settlement.decisions import approvals, collection, transfers
 from settlement.errors import SettlementError
-from settlement.extras.drill.cases import LEAVING_DAY, MONTH, Case
+from settlement.extras.drill.cases import LEAVING_DAY, MONTH, SIGNING_DAY, Case
 from settlement.gate import Signature, Target
 from settlement.ledger import leases
 from settlement.ledger.sql import Database, Row
@@ -27,8 +27,11 @@ _MOST_PASSES = 12
 
 
 async def see_through(workspace: Workspace, cases: Sequence[Case]) -> None:
-    """Run the month and make the decisions by turns, until there are none left to make."""
+    """Run the day and the month, and make the decisions by turns, until none is left."""
     async with start_worker(workspace) as worker:
+        for account in (case.account for case in cases if case.signs):
+            await worker.open_month(SIGNING_DAY, account=account)
+            await worker.work()
         await worker.open_month(Period.parse(MONTH))
         for _ in range(_MOST_PASSES):
             await worker.work()
@@ -43,7 +46,7 @@ async def attend(database: Database, settings: Settings, cases: Sequence[Case]) 
     async with database.session() as sql:
         questions = await approvals.pending(sql)
         first_bills = await sql.all(
-            """SELECT account, state, unwinding, steps,
+            """SELECT account, period, state, unwinding, steps,
                       (SELECT number FROM documents WHERE cause = b.id) AS invoice,
                       array(SELECT ticket FROM refunds WHERE bill_id = b.id) AS tickets
                FROM bills b JOIN threads USING (id)
@@ -97,7 +100,7 @@ def _requests(database: Database, settings: Settings, bill: Row, case: Case) -> 
     to_ask = {name: minor for name, minor in case.tickets.items() if name not in bill.tickets}
     if bill.unwinding:
         if case.rebill and bill.state == "cancelled":
-            yield partial(collection.rebill, database, case.account, MONTH, _SUPPORT)
+            yield partial(collection.rebill, database, case.account, bill.period, _SUPPORT)
     elif case.leaves_early and bill.state == "paid" and not bill.tickets:
         yield partial(_give_notice, database, settings, case.account)
     elif to_ask and bill.state == "paid":
@@ -109,4 +112,4 @@ def _requests(database: Database, settings: Settings, bill: Row, case: Case) -> 
             else:
                 yield partial(ask, amount=amount)
     elif case.cancel and (bill.steps if case.cancel == "begun" else bill.invoice):
-        yield partial(collection.cancel, database, settings, case.account, MONTH, _SUPPORT)
+        yield partial(collection.cancel, database, settings, case.account, bill.period, _SUPPORT)

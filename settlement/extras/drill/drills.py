@@ -27,8 +27,8 @@ SCENARIOS = {
     Case("declined", card="expired"): "A card is declined",
     Case("leaver", leaves_early=True): "A discounted year is paid for, ends early, and is credited",
     Case("refunded", refunds_minor=(3000,)): "A refund is approved and made",
-    Case("rebilled", has_credit=True, cancel="invoiced", rebill=True): (
-        "A paid bill is cancelled, then billed again"
+    Case("rebilled", has_credit=True, cancel="invoiced", rebill=True, signs=True): (
+        "A day's paid bill is cancelled, then billed again"
     ),
     Case("terms", card="none"): "An invoice on terms is sent, chased, and paid by transfer",
     Case("abandoned", card="expired", cancel="invoiced"): "An unpaid bill is cancelled",

@@ -97,6 +97,8 @@ _THREADS = """
     FROM threads t LEFT JOIN refunds r USING (id)
          JOIN bills b ON b.id = coalesce(
              r.bill_id, (SELECT bill_id FROM messages WHERE thread_id = t.id LIMIT 1), t.id)
+    -- When a day's bill and its month's race, the loser has nothing to charge, and is dropped.
+    WHERE NOT (b.state = 'cancelled' AND b.total_minor IS NOT DISTINCT FROM 0)
     ORDER BY b.revision, t.id"""
 
 

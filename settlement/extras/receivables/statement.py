@@ -73,6 +73,7 @@ async def statement(sql: Sql, account: str) -> Statement:
     rows = await sql.all(
         f"""SELECT day, j.kind, event, j.currency, period, reference, i.number AS invoice,
                d.number AS document, sum(amount_minor)::bigint AS amount_minor,
+               min(i.body ->> 'term') AS term,
                -- A card is charged just before its invoice is numbered.
                greatest(min(at), i.issued_at) AS at, min(j.id) AS id
            FROM journal j LEFT JOIN bills b ON b.id = j.bill_id
@@ -85,7 +86,7 @@ async def statement(sql: Sql, account: str) -> Statement:
            GROUP BY j.cause, 1, 2, 3, 4, 5, 6, 7, 8, i.issued_at
          UNION ALL
            SELECT issued_on, 'invoiced', 'invoiced', currency, period, '', number, number, 0,
-                  issued_at, 0
+                  NULL, issued_at, 0
            FROM documents d JOIN bills b ON b.id = d.cause
            WHERE account = %(account)s AND d.total_minor = 0""",
         account=account,
@@ -108,10 +109,11 @@ async def statement(sql: Sql, account: str) -> Statement:
 def _entry(row: Row, change_minor: int, balance_minor: int) -> Entry:
     month = row.period and period_name(row.period)
     words = _WORDS[row.event][row.amount_minor < 0]
+    invoice = f"the invoice for {row.term}" if row.term else row.invoice
     return Entry(
         date=row.day,
         kind=row.kind,
-        description=words.format(month=month, invoice=row.invoice or month),
+        description=words.format(month=month, invoice=invoice or month),
         period=row.period,
         invoice=row.invoice,
         document=row.document,
