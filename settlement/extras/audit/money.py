@@ -13,11 +13,11 @@ from settlement.ledger.sql import Sql
 def double_charges(theirs: Theirs, ours: Sequence[Entry]) -> Iterator[Finding]:
     """One that was wholly refunded doesn't count. What a cancelled bill's keeps is in the books."""
     cancelled = {entry.intent_id for entry in ours if entry.state == "cancelled"}
-    by_account: dict[str, list[Payment]] = defaultdict(list)
+    by_bill: dict[tuple[str, str | None], list[Payment]] = defaultdict(list)
     for payment in theirs.payments.values():
         if theirs.kept_minor(payment) > 0 and payment.id not in cancelled:
-            by_account[theirs.accounts[payment.id]].append(payment)
-    for account, payments in by_account.items():
+            by_bill[theirs.accounts[payment.id], payment.metadata.get("period")].append(payment)
+    for (account, _), payments in by_bill.items():
         if len(payments) > 1:
             each = "; ".join(f"{_named(p)} under {_key(p)}" for p in reversed(payments))
             yield Finding("double_charge", account, f"Charged {len(payments)} times: {each}.")
