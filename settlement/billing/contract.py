@@ -12,7 +12,7 @@ from settlement.billing.inputs import Adjustment, Charge, Inputs, Subscription
 from settlement.billing.items import Item, standing
 from settlement.billing.money import home_currency, to_minor
 from settlement.billing.periods import Period
-from settlement.billing.plans import Plan
+from settlement.billing.plans import MONTHS, Plan
 from settlement.billing.segments import all_segments, changed_rows, resolved
 from settlement.billing.terms import Schedule, Term, priced
 
@@ -92,10 +92,12 @@ class Contract:
         return {each.plan_name: plans[each.plan_name] for each in self.periods[month]}
 
     def _schedule(self, rows: Sequence[Subscription], agreed: Sequence[Adjustment]) -> Schedule:
-        # Far enough to see the whole of a year that is billed now, and the start of the next.
-        billed = (each.group.month for each in self.inputs.history.billed)
-        latest = max([self.inputs.month, *self.months, *billed])
-        segments = all_segments(rows, latest.plus(14).last_day, agreed)
+        # Far enough to see the whole of a term that is billed now, and the start of the next.
+        history = self.inputs.history
+        latest = max([self.inputs.month, *self.months, *(e.group.month for e in history.billed)])
+        cadences = [each.cadence for each in (*self._plans.values(), *history.timings)]
+        longest = max((MONTHS[each] for each in cadences), default=1)
+        segments = all_segments(rows, latest.plus(longest + 2).last_day, agreed)
         return Schedule(self.inputs, segments, self._plans, self._since)
 
     def _reached(self, schedule: Schedule) -> Iterator[Term]:

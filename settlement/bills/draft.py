@@ -2,10 +2,12 @@
 
 import hashlib
 from dataclasses import replace
+from functools import lru_cache
 
 from settlement.accounts import agreements, changes, sources
-from settlement.billing.drafts import Unbillable
-from settlement.billing.inputs import Adjustment
+from settlement.billing.drafts import Draft, Unbillable
+from settlement.billing.inputs import Adjustment, Inputs
+from settlement.billing.items import ITEMS
 from settlement.billing.periods import Period
 from settlement.billing.pricing import Pricing
 from settlement.billing.readings import Reading
@@ -51,21 +53,28 @@ async def _pin_inputs(sql: Sql, job: Job, bill: Bill) -> Bill:
     gathered = await sources.gather_one(sql, job.settings, bill.period, bill.account)
     if gathered.has_earlier_reading:
         await _check_earlier_changes(sql, bill)
-    inputs = gathered.inputs
-    pricing = Pricing(inputs)
-    pricing.draft()  # Inputs that can't be priced stay unpinned, so correcting them is enough.
+    bill = replace(bill, inputs_json=gathered.inputs.model_dump_json(exclude_none=True))
+    # Inputs that can't be priced stay unpinned, so correcting them is enough.
+    pricing, _ = _priced(bill.inputs_json or "", ())
     record.keep(sql, pricing)
-    record.draft(sql, bill.id, pricing.items)
-    bill = replace(bill, inputs_json=inputs.model_dump_json(exclude_none=True))
     sql.queue(
-        """UPDATE bills SET inputs = %(inputs)s, seller = %(seller)s, last_import = %(last_import)s
+        """UPDATE bills SET inputs = %(inputs)s, items = %(items)s::jsonb, seller = %(seller)s,
+               last_import = %(last_import)s
            WHERE id = %(id)s""",
         id=bill.id,
         inputs=bill.inputs_json,
+        items=ITEMS.dump_json(pricing.items).decode(),
         seller=gathered.seller,
         last_import=gathered.last_import,
     )
     return bill
+
+
+@lru_cache(256)
+def _priced(inputs_json: str, read: tuple[Adjustment, ...]) -> tuple[Pricing, Draft]:
+    """A bill with no notes is priced as it is pinned, and the next node needn't do it again."""
+    pricing = Pricing(Inputs.model_validate_json(inputs_json), read)
+    return pricing, pricing.draft()
 
 
 async def read_its_notes(job: Job) -> None:
@@ -96,8 +105,7 @@ async def pin_amount(job: Job) -> Bill:
     async with bills.locked(job) as (sql, bill):
         if bill.unwinding or bill.is_priced or not bill.is_pinned or bill.has_unread_notes:
             return bill
-        pricing = Pricing(bill.inputs, bill.adjustments)
-        draft = pricing.draft()
+        pricing, draft = _priced(bill.inputs_json or "", bill.adjustments)
         if bill.reading or bill.edition:  # Otherwise they are those that it was pinned with.
             record.draft(sql, bill.id, pricing.items)
         draft_json = draft.model_dump_json()

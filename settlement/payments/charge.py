@@ -24,17 +24,12 @@ async def charge_once(job: Job, pinned: Subject) -> Bill:
 
     `pinned` comes from the checkpoint. It can stop a charge, but never decide its amount.
     """
-    bill, intent = await bills.of(job), None
-    if not _is_as_pinned(bill, pinned):
-        return bill
-    if bill.adopted and not bill.invoice:
-        return await _take_over(job, bill, pinned)
-
-    if bill.collection is None:
-        with suppress(approval.NotApproved):
-            async with bills.locked(job) as (sql, bill):
-                if not _is_as_pinned(bill, pinned) or bill.adopted:
-                    return bill
+    intent = None
+    with suppress(approval.NotApproved):
+        async with bills.locked(job) as (sql, bill):
+            if not _is_as_pinned(bill, pinned):
+                return bill
+            if not bill.collection and not bill.adopted:
                 collection = await _fix_amount(sql, job, bill)
                 if not any(line.amount_minor for line in bill.draft.lines):
                     return await _drop(sql, bill)
@@ -43,6 +38,8 @@ async def charge_once(job: Job, pinned: Subject) -> Bill:
                 bill = replace(bill, collection=collection)
                 intent = await intents.intend_to_create(sql, job, bill)
                 _spend(sql, job, bill)
+    if bill.adopted and not bill.invoice:
+        return await _take_over(job, bill, pinned)
     await intents.collect(job, bill, intent)
     return bill
 
