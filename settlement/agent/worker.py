@@ -20,7 +20,7 @@ from settlement.agent.flow import Flow
 from settlement.agent.state import FLOW_VERSION
 from settlement.agent.thread import FIRST_BACKOFF_SECONDS, TOO_NEW, Ending, run_thread
 from settlement.billing.periods import Period, day_in
-from settlement.bills.open import Opened, check_is_ours, open_month
+from settlement.bills.open import Opened, check_has_come, check_is_ours, open_month
 from settlement.config import Settings
 from settlement.config.timeouts import Timeouts
 from settlement.corrections import reductions
@@ -101,9 +101,10 @@ class Worker:
     ) -> Opened:
         """`period` may be a day, like 2026-10-15."""
         settings = self.workspace.settings
-        check_is_ours(settings, period)
+        check_is_ours(settings, period := str(period))
+        await check_has_come(self.database, period, now)
         await self.check_payments()
-        if not day_in(period := str(period)):
+        if not day_in(period):
             await import_usage(self.database, self.workspace, Period.parse(period))
         is_old_copy = True
         with suppress(OldCopy):  # It still opens the month, whose bills recovery needs.

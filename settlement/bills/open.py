@@ -19,6 +19,8 @@ from settlement.errors import SettlementError
 from settlement.ledger import leases
 from settlement.ledger.sql import Database, Sql
 
+_EARLIEST_ZONE = "Pacific/Kiritimati"
+
 
 @dataclass
 class Opened:
@@ -43,6 +45,14 @@ def check_is_ours(settings: Settings, period: Period | str) -> None:
             f"{period_name(str(period))} is before first_period ({settings.first_period}), so it "
             "was billed elsewhere. If it wasn't, change first_period in settlement.toml."
         )
+
+
+async def check_has_come(database: Database, period: str, now: datetime | None) -> None:
+    """Refuse a period that is still to come in every time zone, before anything is rated for it."""
+    async with database.session() as sql:
+        now = now or (await sql.one("SELECT now() AS at")).at
+    if sources.due_at(period, _EARLIEST_ZONE) > now:
+        raise _still_open(period)
 
 
 async def open_month(
@@ -146,13 +156,17 @@ async def _count_as_run(sql: Sql, period: str) -> None:
 def _refuse_if_open(settings: Settings, period: str, now: datetime, opened: Opened) -> None:
     zones = {seller.timezone for seller in settings.sellers.values()}
     if opened.still_open or min(sources.due_at(period, zone) for zone in zones) > now:
-        rule = "is still open, and a month is billed only once it has ended"
-        if day_in(period):
-            rule = "is still to come, and a day is billed only once it has begun"
-        raise SettlementError(
-            f"{period_name(period)} {rule} in the account's time zone. For the amounts so far, "
-            f"run: settlement preview {period}"
-        )
+        raise _still_open(period)
+
+
+def _still_open(period: str) -> SettlementError:
+    rule = "is still open, and a month is billed only once it has ended"
+    if day_in(period):
+        rule = "is still to come, and a day is billed only once it has begun"
+    return SettlementError(
+        f"{period_name(period)} {rule} in the account's time zone. For the amounts so far, "
+        f"run: settlement preview {period}"
+    )
 
 
 async def _parked(sql: Sql, period: str) -> list[str]:

@@ -111,7 +111,7 @@ CHOICES: dict[str, tuple[Choice, ...]] = {
             "What is owed is charged afresh. If this payment took money, the customer pays twice.",
         ),
     ),
-    Cause.UNWIND: (_resolve("done", *_PAID_BACK),),
+    Cause.UNWIND: (_RUN, _resolve("done", *_PAID_BACK)),
     Cause.REFUSED: (
         _resolve("done", "It has been done another way", _HAPPENED),
         _resolve("retry", "Try again", "A new attempt is made."),

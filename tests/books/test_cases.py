@@ -71,7 +71,7 @@ def test_correcting_a_month_that_was_never_invoiced_gives_no_credit(office):
     office.run(expect=3)
     office.cli(f"reject acme {MONTH} --by lead")
     usage(office, 500)
-    office.run(APRIL)
+    office.run(APRIL, expect=3)  # For March's rejected bill.
     cancel(office)
     assert (office.paid(), owed(office)) == ([("acme", 3480)], "0.00")
 
@@ -157,8 +157,8 @@ def test_late_usage_in_another_currency_is_reported_and_holds_nothing(office):
         },
     )
     usage(office, 1010)
-    assert "GBP 0.02 of late usage" in office.cli(f"preview {APRIL}").out
-    assert "GBP 0.02 of late usage" in office.cli(f"run {APRIL}").err
+    assert "GBP 0.02 before tax for March 2026" in office.cli(f"preview {APRIL}").out
+    assert "GBP 0.02 before tax for March 2026" in office.cli(f"run {APRIL}").err
     assert office.status(APRIL)["acme"]["state"] == "paid"
 
 
@@ -284,7 +284,7 @@ def test_a_refund_made_in_the_dashboard_is_adopted_with_one_command(office, noti
     else:
         (need,) = office.cli("reconcile --json", expect=3).json["waiting"]
     for _ in range(2):
-        follow_advice(office, need, "settlement refund")
+        follow_advice(office, need, "--adopt")
     assert (refunded(office), credit_notes(office, "acme")) == ([("acme", 1200)], [(1200, 200)])
     assert (waiting(office), owed(office)) == ([], "0.00")
 

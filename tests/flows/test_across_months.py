@@ -23,8 +23,7 @@ def test_late_usage_is_billed_once_at_its_own_prices(office):
     april = office.run("2026-04")
     assert [late_lines(bill) for bill in previewed] == [["2.00"], ["3.00"]]
     assert [late_lines(bill) for bill in april.values()] == [["2.00"], ["3.00"]]
-    may = office.run("2026-05")
-    assert {name: late_lines(bill) for name, bill in may.items()} == {"acme": []}
+    assert office.run("2026-05") == {}
     assert office.run() == march
     assert office.paid() == [("acme", 240), ("acme", 1200), ("leaver", 360), ("leaver", 1200)]
 

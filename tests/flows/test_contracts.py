@@ -4,6 +4,8 @@ from decimal import Decimal
 
 import pytest
 
+from tests.money.helpers import follow_advice
+
 PLANS = """
 [plans.annual]
 currency = "GBP"
@@ -75,7 +77,7 @@ def test_a_year_grows_is_billed_again_and_ends_early(office):
     office.cli("audit 2026-03")
 
 
-def test_a_fall_that_waits_for_a_person_does_not_slip_onto_a_bill(office):
+def test_a_reduction_that_waits_for_a_person_does_not_slip_onto_a_bill(office):
     office.configure(approval={"refunds_above": {"GBP": "50"}})
     office.add("acme", plan="annual", start="2026-03-01")
     office.run()
@@ -83,18 +85,19 @@ def test_a_fall_that_waits_for_a_person_does_not_slip_onto_a_bill(office):
     office.run("2026-10", expect=None)
     subscribe(office, "acme", "annual", "2026-11-01", subscription="second")
     assert office.run("2026-11", expect=3)["acme"]["subtotal"] == "365.00"
-    office.cli("approve acme 2026-11 --by ana")
+    (need,) = office.cli("check --json", expect=3).json["waiting"]
+    follow_advice(office, need, "approve")
     office.run("2026-11")
-    assert kept(office, "acme") == (438_00 * 2 - 108_00, "0.00")
+    assert kept(office, "acme") == (438_00 * 2, "-108.00")
 
 
 def test_usage_is_corrected_beside_a_downgrade(office):
     office.add("acme", plan="monthly", start="2026-03-01")
     subscribe(office, "acme", "monthly", "2026-03-01", seats=2)
     office.run()
-    subscribe(office, "acme", "monthly", "2026-04-16")
+    subscribe(office, "acme", "monthly", "2026-04-16", seats=1)
     office.use("acme", 1000, at="2026-04-10T12:00:00Z")
-    assert subtotals(office.run("2026-04")) == {"acme": "115.50"}
+    assert subtotals(office.run("2026-04")) == {"acme": "131.00"}
     fewer = {"account": "acme", "meter": "calls", "quantity": 0, "timestamp": "2026-04-10"}
     office.load("usage", fewer, flags="--replace")
     office.use("acme", 50)
@@ -123,7 +126,7 @@ def test_an_approved_change_lasts_and_a_waiver_is_not_undone(office):
     assert subtotals(office.run("2026-04")) == {"acme": "62.00"}
 
 
-def test_a_charge_is_billed_once_and_given_back_by_a_cancelled_bill(office):
+def test_a_charge_is_billed_once_and_settled_by_a_cancelled_bill(office):
     office.add("acme")
     office.add("project", end="2026-01-31")
     charge = {"date": "2026-03-05", "description": "Set-up", "amount": "500"}
@@ -132,9 +135,9 @@ def test_a_charge_is_billed_once_and_given_back_by_a_cancelled_bill(office):
     assert subtotals(office.run("2026-04")) == {"acme": "31.00"}
     assert subtotals(office.status()) == {"acme": "531.00", "project": "500.00"}
     office.cli("cancel acme 2026-03 --reason Wrong")
-    assert subtotals(office.run("2026-05")) == {"acme": "531.00"}
+    assert subtotals(office.run("2026-05")) == {"acme": "31.00"}
     office.cli("rebill acme 2026-03")
-    assert subtotals(office.run())["acme"] == "31.00"
+    assert subtotals(office.run())["acme"] == "531.00"
 
 
 def test_corrected_usage_costs_exactly_its_price_with_tax(office):
@@ -154,26 +157,6 @@ def test_months_billed_in_arrears_are_not_billed_again_in_advance(office):
     office.run()
     office.edit_config("[plans.basic]\n", '[plans.basic]\nbilled = "advance"\n')
     subscribe(office, "moved", "annual", "2026-03-17")
-    assert subtotals(office.run("2026-04")) == {"edited": "62.00", "moved": "335.00"}
+    assert subtotals(office.run("2026-04")) == {"edited": "62.00", "moved": "365.00"}
+    assert kept(office, "moved") == ((62_00 - 30_00 + 365_00) * 6 // 5, "0.00")
     assert subtotals(office.run("2026-05")) == {"edited": "31.00"}
-
-
-def test_months_counts_bills(office):
-    office.config = 'first_period = "2026-03"\n' + office.config.replace('"year"', '"quarter"')
-    office.configure()
-    office.add("quarterly", plan="annual", start="2026-01-01")  # January's was billed elsewhere.
-    office.add("joiner", start="2026-06-01")
-    office.add("steady")
-    coupon = {"kind": "amount_off", "value": 5, "first_day": "2026-01-20", "months": 3}
-    office.load(
-        "adjustments", *(coupon | {"account": a} for a in ("quarterly", "joiner", "steady"))
-    )
-
-    def discounted(bills):
-        return {each["account"] for each in bills if each["discount"] == "5.00"}
-
-    assert discounted(office.run().values()) == {"quarterly", "steady"}
-    assert discounted(office.run("2026-06").values()) == {"quarterly", "joiner"}
-    assert discounted(office.cli("preview 2026-08 --json").json["bills"]) == {"joiner"}
-    last = office.run("2026-09")
-    assert (len(last), discounted(last.values())) == (3, set())

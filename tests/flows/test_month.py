@@ -42,7 +42,6 @@ def test_a_mixed_month(office, sandbox):
         "plain": ("paid", "37.20", "sent"),
         "big": ("awaiting_approval", "74.40", None),
         "tiny": ("carried", "0.12", "sent"),
-        "idle": ("paid", "0.00", "sent"),
         "refused": ("unpaid", "37.20", None),
         "mysuru": ("paid", "1180.00", "sent"),
         "stateless": ("held", None, None),
@@ -59,7 +58,7 @@ def test_a_mixed_month(office, sandbox):
         ("plain", BASIC_MINOR),
         ("stateless", 118000),
     ]
-    assert office.mailed() == ["big", "idle", "mysuru", "plain", "stateless", "tiny"]
+    assert office.mailed() == ["big", "mysuru", "plain", "stateless", "tiny"]
     receipt = next(mail for mail in sandbox.records().mails if mail.recipient.startswith("plain"))
     assert next(receipt.message.iter_attachments()).get_content().startswith(b"%PDF")
     shown = office.cli(f"show big {MONTH}").out
@@ -137,10 +136,8 @@ async def test_a_kolkata_month_ends_at_its_own_midnight(office):
 def test_london_usage_late_on_31_march_utc_is_aprils(office):
     office.add("acme", plan="metered")
     office.use("acme", 10, at="2026-03-31T23:30:00Z")
-    subtotals = [
-        office.cli(f"preview {m} --json").json["bills"][0]["subtotal"] for m in (MONTH, "2026-04")
-    ]
-    assert subtotals == ["0.00", "1.00"]
+    months = [office.cli(f"preview {m} --json").json["bills"] for m in (MONTH, "2026-04")]
+    assert [[bill["subtotal"] for bill in bills] for bills in months] == [[], ["1.00"]]
 
 
 def test_a_series_continues_and_a_rollback_gives_its_number_back(office):

@@ -80,8 +80,8 @@ class Desk:
     async def pin(self, account, period):
         await self.run(
             f"""INSERT INTO threads (id, kind) VALUES ('{account}/{period}', 'bill');
-                INSERT INTO bills (id, account, period, revision, seller, inputs)
-                VALUES ('{account}/{period}', '{account}', '{period}', 1, 'uk', '{{}}')"""
+                INSERT INTO bills (id, account, period, revision, seller, inputs, items)
+                VALUES ('{account}/{period}', '{account}', '{period}', 1, 'uk', '{{}}', '[]')"""
         )
 
 

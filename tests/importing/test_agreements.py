@@ -100,6 +100,6 @@ async def test_only_the_pinned_bills_that_would_differ_are_named(desk):
         "adjustments": ADJUSTMENTS + percent_off(10),
         "notes": NOTES + "acme,2026-10,Waive the 3rd.",
     }.items():
-        notice = (await desk.load(kind, content)).notices[-1]
-        assert "settlement redraft" in notice
+        notices = (await desk.load(kind, content)).notices
+        (notice,) = (each for each in notices if "settlement redraft" in each)
         assert notice.splitlines()[1:] == ["  acme 2026-10"]

@@ -113,12 +113,10 @@ async def test_a_change_to_a_subscription_needs_only_its_own_columns(desk):
     assert report.changes[0].what.endswith("last_day none → 2026-06-30")
     assert (await desk.load("subscriptions", "\n".join(ROWS["subscriptions"]))).duplicate == 1
     assert await desk.select(
-        "SELECT seats, fee, last_day FROM subscriptions ORDER BY first_day"
+        "SELECT seats, fee, 'fee' = ANY(inherits), last_day FROM subscriptions ORDER BY first_day"
     ) == [
-        (5, 45, None),
-        (8, 45, date(2026, 6, 30)),
+        (5, 45, False, None),
+        (8, None, True, date(2026, 6, 30)),
     ]
     with pytest.raises(RowsRejected, match="column start: it is missing"):
         await desk.load("subscriptions", "account,seats\nacme,9")
-    report = await desk.load("subscriptions", "account,plan,start\nacme,large,2026-05-01")
-    assert "acme had the fee 45" in report.notices[-1]

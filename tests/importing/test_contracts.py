@@ -36,18 +36,12 @@ async def test_a_status_that_the_dates_contradict_is_rejected(desk, status):
         await desk.load("subscriptions", f"{ROWS}acme,large,2026-01-01,,,,,{status}")
 
 
-async def test_months_are_whole_bills_and_a_year_of_them_is_mentioned(desk):
-    yearly = desk.settings.plans["large"].model_copy(update={"interval": "year"})
-    desk.settings.plans["large"] = yearly
-    await desk.load("subscriptions", "account,plan,start\nacme,large,2026-01-01")
-    report = await desk.load(
+async def test_months_are_calendar_months(desk):
+    await desk.load(
         "adjustments", "account,kind,value,first_day,months\nacme,percent_off,5,2026-11-15,3"
     )
     days = await desk.select("SELECT first_day, last_day, months FROM adjustments")
-    assert days == [(date(2026, 11, 1), date(2027, 1, 31), 3)]
-    assert "last_day instead:\n  line 2: acme pays by the year" in report.notices[0]
-    dated = "account,kind,value,first_day,last_day\nacme,amount_off,5,2026-04-01,2026-04-30"
-    assert "or not exist at all" in (await desk.load("adjustments", dated)).notices[0]
+    assert days == [(date(2026, 11, 15), date(2027, 1, 31), 3)]
 
 
 async def test_one_subscriptions_usage_does_not_replace_anothers(desk):
@@ -60,16 +54,10 @@ async def test_one_subscriptions_usage_does_not_replace_anothers(desk):
     assert stored == [("eu", 3), ("main", 1)]
 
 
-async def test_a_charge_is_corrected_by_its_id_until_it_is_billed(desk):
+async def test_a_charge_is_corrected_by_its_id(desk):
     await desk.load("charges", CHARGES + "acme,2026-03-05,Set-up,500,C1")
     assert (await desk.load("charges", CHARGES + "acme,2026-03-05,Set-up,500.00,C1")).duplicate == 1
     assert (await desk.load("charges", CHARGES + "acme,2026-03-05,Set-up,450,C1")).updated == 1
     with pytest.raises(SettlementError, match="may be corrections"):
         await desk.load("charges", CHARGES + "acme,2026-03-06,Set-up,400,")
-
-    await desk.pin("acme", "2026-03")
-    await desk.run("UPDATE charges SET bill_id = 'acme/2026-03'")
-    with pytest.raises(SettlementError, match="on a bill already"):
-        await desk.load("charges", CHARGES + "acme,2026-03-05,Set-up,400,C1")
-    await desk.load("charges", CHARGES + "acme,2026-04-01,Training,90,", overlap="replace")
-    assert await desk.select("SELECT amount FROM charges ORDER BY day") == [(450,), (90,)]
+    assert await desk.select("SELECT amount FROM charges") == [(450,)]

@@ -155,7 +155,7 @@ def test_discard_refuses_while_in_use_then_leaves_nothing(workspace, clients):
         discard(workspace)
         with pytest.raises(psycopg.OperationalError):
             connection.execute("SELECT 1")
-    assert list(workspace.iterdir()) == []
+    assert [each.name for each in workspace.iterdir()] == [".gitignore"]
     assert not socket_directory(url).exists()
 
 

@@ -17,7 +17,7 @@ TRUSTING = ApprovalPolicy(review_all_notes=False)
 
 def as_labelled(question):
     note = NOTES[question["notes"][0]]
-    facts = [each.model_dump(mode="json", exclude={"reason"}) for each in note.expect]
+    facts = [each.model_dump(mode="json", exclude_defaults=True) for each in note.expect]
     adjustments = [fact | {"quote": note.text} for fact in facts]
     return {"adjustments": adjustments, "unclear": note.hold == "must"}
 

@@ -91,10 +91,11 @@ def test_a_term_is_put_right_once_and_a_month_that_was_missed_is_named(office):
 def test_a_year_whose_discount_was_corrected_is_given_back_at_what_was_paid(office):
     office.edit_config('fee = "62.00"', 'fee = "365.00"\nbilled = "advance"\ninterval = "year"')
     office.add("less", "more", plan="double", start="2026-03-01")
-    office.load("adjustments", *(DISCOUNT | {"account": a, "value": 10} for a in ("less", "more")))
+    year = DISCOUNT | {"last_day": "2027-02-28"}
+    office.load("adjustments", *(year | {"account": a, "value": 10} for a in ("less", "more")))
     office.run()
     undo_last(office)
-    office.load("adjustments", DISCOUNT | {"account": "less", "value": 20})
+    office.load("adjustments", year | {"account": "less", "value": 20})
     office.run("2026-04")
     office.add("less", "more", plan="double", start="2026-03-01", end="2026-11-30")
     office.run("2026-11")
