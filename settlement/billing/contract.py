@@ -95,7 +95,7 @@ class Contract:
         # Far enough to see the whole of a term that is billed now, and the start of the next.
         history = self.inputs.history
         latest = max([self.inputs.month, *self.months, *(e.group.month for e in history.billed)])
-        cadences = [each.cadence for each in (*self._plans.values(), *history.timings)]
+        cadences = [e.cadence for e in self._plans.values()] + [e.cadence for e in history.timings]
         longest = max((MONTHS[each] for each in cadences), default=1)
         segments = all_segments(rows, latest.plus(longest + 2).last_day, agreed)
         return Schedule(self.inputs, segments, self._plans, self._since)
