@@ -91,6 +91,20 @@ class Hooks(Protocol):
         """What to enter for as long as any command has a worker."""
 
     @_hookspec
+    def around_billing(
+        self, workspace: Any, is_service: bool
+    ) -> AbstractAsyncContextManager[None] | None:
+        """What to enter round the whole of `run`, or of the `worker` service, errors included."""
+
+    @_hookspec
+    def chase(self, sql: Any, bill: Any, settings: Any) -> Awaitable[None]:
+        """Called about daily for each invoice that waits for its customer. Its bill is locked."""
+
+    @_hookspec
+    def word_reminder(self, sql: Any, message: Any) -> Awaitable[Any]:
+        """The `Message` as it should read now, just before it is sent."""
+
+    @_hookspec
     def needs(self, sql: Any) -> Awaitable[list[Any]]:
         """Each further `Need` that waits for a person. Define it with `async def`."""
 

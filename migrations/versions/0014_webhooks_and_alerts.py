@@ -54,7 +54,8 @@ END $$;
 CREATE TRIGGER webhook AFTER INSERT ON documents FOR EACH ROW
     WHEN (NEW.series <> '') EXECUTE FUNCTION webhook_for_row();
 CREATE TRIGGER webhook AFTER UPDATE OF state ON bills FOR EACH ROW
-    WHEN (NEW.state <> OLD.state AND NEW.state IN ('paid', 'written_off'))
+    WHEN (NEW.state <> OLD.state AND NEW.state IN ('paid', 'written_off')
+          AND NOT (OLD.state = 'pending' AND length(NEW.period) > 10))  -- Paid before Settlement.
     EXECUTE FUNCTION webhook_for_row();
 CREATE TRIGGER webhook AFTER UPDATE OF failures ON payments FOR EACH ROW
     WHEN (NEW.failures > OLD.failures AND NOT NEW.failure_is_ours) EXECUTE FUNCTION webhook_for_row();

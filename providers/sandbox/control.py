@@ -1,6 +1,7 @@
 """What a `Sandbox` handle can ask of the process: `POST /sandbox/<command>`, in JSON."""
 
 import inspect
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,9 @@ class Control:
 
     def do_describe(self) -> object:
         return {"directory": str(self._directory), "smtp_port": self.smtp_port}
+
+    def do_ahead(self) -> float:
+        return self._journal.now() - time.time()
 
     def do_fault(self, **fault: Any) -> None:
         self.faults.armed.append(Fault(**fault))

@@ -92,6 +92,11 @@ class Sandbox:
             "SETTLEMENT_MODEL": "scripted",
         }
 
+    @property
+    def ahead(self) -> timedelta:
+        """How far its clock has been advanced."""
+        return timedelta(seconds=round(self._ask("ahead")))
+
     def records(self) -> Records:
         return read_records(self.directory)
 

@@ -71,7 +71,7 @@ async def on(sql: Sql, currency: str, to_currency: str, day: date) -> Rate | Non
 
 async def lapsed(sql: Sql) -> list[str]:
     """A warning for each pair of currencies that has had a rate, and has none that is good now."""
-    today = (await sql.one("SELECT current_date AS day")).day
+    today = (await sql.one("SELECT now()::date AS day")).day
     begun = [rate for rate in await load_all(sql) if rate.day <= today]
     longest = {rate.pair: rate for rate in sorted(begun, key=lambda rate: rate.last_day)}
     return [

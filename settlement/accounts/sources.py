@@ -316,7 +316,7 @@ async def gather_one(
 async def furthest(sql: Sql, period: str = "") -> str:
     """The latest month or day that has been run, counting `period`. Before any run, today."""
     row = await sql.one(
-        f"""SELECT coalesce(max(period), '') AS month, current_date::text AS today,
+        f"""SELECT coalesce(max(period), '') AS month, now()::date::text AS today,
                (SELECT coalesce(max(period), '') FROM bills WHERE NOT {_IS_OPENING}) AS bill
            FROM months"""
     )

@@ -112,7 +112,7 @@ def post_overpaid(sql: Sql, bill_id: str, amount_minor: int, *, cause: str, till
         """INSERT INTO journal (cause, kind, event, debit, credit, amount_minor, document, seller,
                                 account, currency, day)
            SELECT %(cause)s, 'returned', 'overpaid', 'balance', %(till)s, %(amount)s, id, seller,
-                  account, currency, current_date
+                  account, currency, now()::date
            FROM bills WHERE id = %(id)s AND %(amount)s > 0""",
         id=bill_id,
         cause=cause,
@@ -138,7 +138,7 @@ async def grant(
         """INSERT INTO journal (cause, kind, event, debit, credit, amount_minor, reference, seller,
                                 account, currency, day)
            SELECT %(cause)s, 'granted', %(event)s, %(book)s, 'balance', %(amount)s, %(why)s,
-                  seller, id, %(currency)s, coalesce(%(day)s, current_date)
+                  seller, id, %(currency)s, coalesce(%(day)s, now()::date)
            FROM accounts WHERE id = %(account)s
            ON CONFLICT DO NOTHING""",
         cause=cause,

@@ -65,7 +65,7 @@ def run(
             raise error
         return waits and not worker.draining
 
-    if with_worker(config, bill, doing=f"bill {month}", yes=yes):
+    if with_worker(config, bill, doing=f"bill {month}", yes=yes, billing_as="run"):
         raise typer.Exit(NEEDS_A_PERSON)
 
 
@@ -125,4 +125,7 @@ def worker(
         endings = ", ".join(f"{n} {ending}" for ending, n in worker.endings.items())
         log.info("Drained. Turns taken: %s.", endings or "none")
 
-    with_worker(config, help_out if helper else serve, doing="work", yes=yes)
+    if helper:
+        with_worker(config, help_out, doing="work", yes=yes)
+    else:
+        with_worker(config, serve, doing="work", yes=yes, billing_as="service")

@@ -6,10 +6,10 @@ import signal
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from logging import getLogger
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import typer
 
@@ -27,12 +27,23 @@ Result = TypeVar("Result")
 
 
 def with_worker(
-    config: Path | None, job: Callable[["Worker"], Awaitable[Result]], *, doing: str, yes: bool
+    config: Path | None,
+    job: Callable[["Worker"], Awaitable[Result]],
+    *,
+    doing: str,
+    yes: bool,
+    billing_as: Literal["run", "service"] | None = None,
 ) -> Result:
     from settlement.agent import start  # LangGraph takes seconds to load, and --help needn't wait.
 
     async def run() -> Result:
-        async with start.start_worker(load_workspace(config)) as worker:
+        workspace = load_workspace(config)
+        async with AsyncExitStack() as stack:
+            if billing_as:
+                around = workspace.plugins.hook.around_billing
+                for each in around(workspace=workspace, is_service=billing_as == "service"):
+                    await stack.enter_async_context(each)
+            worker = await stack.enter_async_context(start.start_worker(workspace))
             if worker.is_live and not yes:
                 _confirm_live(doing)
             _drain_on_signals(worker)

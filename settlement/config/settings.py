@@ -1,5 +1,6 @@
 """Everything that `settlement.toml` can say, with its default."""
 
+import re
 from decimal import Decimal
 from typing import Annotated
 
@@ -87,6 +88,18 @@ class TelemetrySettings(Value):
     langsmith: bool = False
 
 
+class AlertSettings(Value):
+    to: tuple[str, ...] = ()
+
+    @field_validator("to", mode="before")
+    @classmethod
+    def _are_addresses(cls, given: object) -> object:
+        addresses = given if isinstance(given, list | tuple) else [given]
+        if not all(re.fullmatch(r"[^\s@,;<>]+@[^\s@,;<>]+", str(each)) for each in addresses):
+            raise ValueError('write it like ["finance@example.com", "ops@example.com"]')
+        return addresses
+
+
 class WebhookSettings(Value):
     url: str | None = Field(default=None, repr=False)
 
@@ -144,6 +157,7 @@ class Settings(Value):
     retention: RetentionSettings = RetentionSettings()
     preview: PreviewSettings = PreviewSettings()
     telemetry: TelemetrySettings = TelemetrySettings()
+    alerts: AlertSettings = AlertSettings()
     webhooks: WebhookSettings = WebhookSettings()
     xero: dict[str, XeroSettings] = Field(default={})
     """By seller."""

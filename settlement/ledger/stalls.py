@@ -23,12 +23,13 @@ _STALLED = r"""
     ), stalled AS (
         -- Halfway through a pipeline.
         SELECT pid, state_change AS since FROM ours
-        WHERE state = 'active' AND query !~ '^COPY' AND state_change < now() - lease
+        WHERE state = 'active' AND query !~ '^COPY' AND state_change < pg_catalog.now() - lease
         UNION
         -- Its pulse has stopped, and somebody is waiting for it.
         SELECT s.pid, pulse.state_change
         FROM ours s JOIN ours pulse ON pulse.query = 'SELECT ' || s.pid || ' AS pulse'
-        WHERE pulse.state_change < now() - pulse.lease / 2 AND s.xact_start <= pulse.xact_start
+        WHERE pulse.state_change < pg_catalog.now() - pulse.lease / 2
+          AND s.xact_start <= pulse.xact_start
           AND EXISTS (SELECT FROM pg_locks
                       WHERE NOT granted AND s.pid = ANY(pg_blocking_pids(pid)))
     )"""

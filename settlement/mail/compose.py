@@ -29,6 +29,7 @@ def compose(
     recipient: str,
     sent_at: datetime,
     detail: str = "",
+    view: View | None = None,
     pdf: bytes | None = None,
     templates: Path | None = None,
 ) -> bytes:
@@ -38,7 +39,7 @@ def compose(
             f"{key!r} cannot be the key of a message. "
             f"Use 1 to {MAXIMUM_KEY_CHARACTERS} printable ASCII characters."
         )
-    view = view_of(document)
+    view = view or view_of(document)
     subject, text, html = (
         _render(f"{kind}.{suffix}", view, one_line(detail), templates)
         for suffix in ("subject.txt", "txt", "html")

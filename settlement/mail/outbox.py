@@ -7,6 +7,7 @@ from typing import Literal
 from settlement.billing.drafts import Document
 from settlement.bills.bills import INVOICE_CAUSE
 from settlement.documents import documents
+from settlement.documents.view import View
 from settlement.ledger import leases
 from settlement.ledger.sql import Sql
 
@@ -37,6 +38,8 @@ class Message:
     """The account's address today, so that correcting it and resending works."""
     has_copies: bool
     document: Document
+    view: View | None = None
+    """What its templates show, if that is not the document as it was issued."""
 
 
 _IS_STILL_TRUE = f"""(m.kind = 'credit_note' OR EXISTS (
@@ -148,7 +151,7 @@ async def unsent(sql: Sql, thread_id: str) -> Message | None:
     )
     if row is None:
         return None
-    named = {each.name: getattr(row, each.name) for each in fields(Message)[:-1]}
+    named = {each.name: getattr(row, each.name) for each in fields(Message)[:-2]}
     return Message(**named, document=documents.from_row(row))
 
 

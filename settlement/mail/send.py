@@ -42,6 +42,12 @@ async def deliver(job: Job) -> None:
 
     await job.services.restores.check()  # Puts its number in the mark before a customer sees it.
     message = _as_of_today(job, message)
+    if message.kind == "reminder":
+        async with job.claim.database.session() as sql:
+            for worded in job.services.workspace.plugins.hook.word_reminder(
+                sql=sql, message=message
+            ):
+                message = await worded
     content = await _compose(job, message)
     try:
         # All that is safe to repeat comes before the intent, to keep the doubtful window short.
@@ -81,8 +87,9 @@ def _as_of_today(job: Job, message: Message) -> Message:
 
 async def _compose(job: Job, message: Message) -> bytes:
     templates, document, pdf = job.services.workspace.templates, message.document, None
+    is_about_several = message.view and message.view.kind != document.kind
     try:
-        if job.settings.receipts.attach_pdf:
+        if job.settings.receipts.attach_pdf and not is_about_several:
             from settlement.documents.pdf import render_pdf  # Loads typst and the fonts.
 
             pdf = await asyncio.to_thread(render_pdf, document, templates)
@@ -93,6 +100,7 @@ async def _compose(job: Job, message: Message) -> bytes:
             recipient=message.recipient,
             sent_at=message.created_at,
             detail=message.detail,
+            view=message.view,
             pdf=pdf,
             templates=templates,
         )

@@ -13,7 +13,7 @@ from settlement.ledger.attempts import Outcome
 from settlement.ledger.effects import Effect
 from settlement.ledger.pauses import Hold, Wait
 from settlement.ledger.sql import Sql
-from settlement.payments import intents, methods, payments, reminders, settle
+from settlement.payments import intents, methods, payments, settle
 
 TOO_LATE_TO_STOP = "The payment at Stripe can't be stopped now, so its result is awaited."
 
@@ -55,19 +55,29 @@ async def follow(job: Job) -> Wait | Bill:
         if bill.state not in OWING:
             return bill
         if bill.state == "invoiced":
-            await reminders.send_due(sql, bill, job.settings.payments.reminder_days)
+            await _chase(job, sql, bill)
             return Wait(seconds=_REMIND_SECONDS)
         if method and not bill.must_stop and _worth_a_try(bill, collection, method):
             await attempts.supersede(sql, f"{bill.intent_subject}/confirm")
             intents.prepare_try(sql, bill, method)
             return bill
+        retry_in = collection.retry_in_seconds if method or not declined else None
+        is_left_unpaid = bill.state == "unpaid" and not bill.closing and collection.status != "new"
+        if is_left_unpaid and (retry_in is None or retry_in > _DAY_SECONDS):
+            await _chase(job, sql, bill)  # A retry that is near will pay, or send its own notice.
     if hold:
         raise hold
     if collection.status == "processing":
         return Wait(TOO_LATE_TO_STOP if bill.closing else "", seconds=job.poll_seconds)
     # Look daily for a new default payment method, and sooner if a retry falls due.
-    retry_in = collection.retry_in_seconds if method or not declined else None
     return Wait(seconds=_DAY_SECONDS if retry_in is None else min(retry_in, _DAY_SECONDS))
+
+
+async def _chase(job: Job, sql: Sql, bill: Bill) -> None:
+    for chasing in job.services.workspace.plugins.hook.chase(
+        sql=sql, bill=bill, settings=job.settings
+    ):
+        await chasing
 
 
 def _needs_another(bill: Bill, collection: Collection) -> bool:

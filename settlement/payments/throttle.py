@@ -27,7 +27,8 @@ class SharedThrottle:
                         VALUES (%(endpoint)s, clock_timestamp() + %(gap)s * interval '1 second')
                         ON CONFLICT (endpoint) DO UPDATE SET next_at =
                             greatest(r.next_at, clock_timestamp()) + %(gap)s * interval '1 second'
-                        WHERE r.next_at < now() + interval '{_LONGEST_QUEUE_SECONDS} seconds'
+                        WHERE r.next_at
+                            < clock_timestamp() + interval '{_LONGEST_QUEUE_SECONDS} seconds'
                         RETURNING date_part('epoch', next_at - clock_timestamp()) AS left""",
                     endpoint=f"{self._account} {endpoint}",
                     gap=self._gap_seconds,
@@ -48,7 +49,8 @@ class SharedThrottle:
         async with self._database.session() as sql:
             await sql.run(
                 """UPDATE rate_limits SET next_at = greatest(
-                       next_at + %(gap)s * interval '1 second', now() + interval '0.5 seconds')
+                       next_at + %(gap)s * interval '1 second',
+                       clock_timestamp() + interval '0.5 seconds')
                    WHERE starts_with(endpoint, %(account)s)""",
                 account=f"{self._account} ",
                 gap=self._gap_seconds,

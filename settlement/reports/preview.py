@@ -37,7 +37,7 @@ async def preview(
     async with database.snapshot() as sql:
         if account:
             await check_exists(sql, account)
-        today = (await sql.one("SELECT current_date AS day")).day
+        today = (await sql.one("SELECT now()::date AS day")).day
         sharing = await sharing_a_customer(sql)
         async for batch in sources.candidates(sql, settings, period, account):
             accounts = [each.account for each in batch]

@@ -68,26 +68,6 @@ def test_an_invoice_on_terms_is_paid_in_parts_with_no_stripe_key(office, sandbox
     assert sandbox.records().intents == ()
 
 
-def test_reminders_follow_the_schedule_and_stop(office):
-    office.configure(payments={"reminder_days": [0, 7]})
-    office.add("late", "prompt", **TERMS, terms_days=0)
-    office.add("patient", **TERMS)
-    office.run()
-    office.run()
-    assert sorted(kinds(office, "late")) == ["invoice", "reminder"]
-
-    pay(office, "prompt", "A")
-    pay(office, "late", "B --amount 7.20")
-    office.sql("ALTER TABLE documents DISABLE TRIGGER permanent")
-    office.sql("UPDATE documents SET due_on = due_on - 8")
-    pass_time(office, days=8)
-    office.run("2026-02", expect=None)  # Any run takes what has fallen due.
-    assert [m.kind for m in mails_to(office, "prompt") if MONTH in m.key].count("reminder") == 1
-    reminders = [m for m in mails_to(office, "late") if "reminder-7" in m.key]
-    assert ["not yet received £30.00" in text_of(mail) for mail in reminders] == [True]
-    assert "patient" not in office.mailed("reminder")
-
-
 @pytest.mark.slow
 def test_tax_withheld_settles_an_invoice_and_never_becomes_credit(office):
     office.add("namuna", "other", **INDIAN | TERMS)

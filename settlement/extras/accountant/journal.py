@@ -79,7 +79,7 @@ async def journal(
 ) -> list[Entry]:
     """By date. With no last day, fees are released up to today."""
     settings.check_seller(seller)
-    rates, today = await Rates.load(sql), (await sql.one("SELECT current_date AS day")).day
+    rates, today = await Rates.load(sql), (await sql.one("SELECT now()::date AS day")).day
     rows = await sql.all(
         f"""SELECT j.*, {_RATE}, d.number AS document_number,
                 coalesce(d.body ->> 'corrects', CASE d.kind WHEN 'invoice' THEN d.number END,

@@ -34,7 +34,7 @@ class Readiness:
 
 async def of_accounts(sql: Sql, settings: Settings) -> Readiness:
     """Price this month for every account, and last month for those that it is still to bill."""
-    today = (await sql.one("SELECT current_date AS day")).day
+    today = (await sql.one("SELECT now()::date AS day")).day
     month, found, after = Period.of(today), Readiness(), ""
     if sharing := await sharing_a_customer(sql):
         found.doubtful[SHARES_CUSTOMER] = sorted(sharing)

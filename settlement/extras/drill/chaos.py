@@ -23,6 +23,7 @@ from settlement.extras.drill.havoc import LEASE_SECONDS, LONG_WEEKEND, Blow, Hav
 from settlement.extras.drill.points import SERVED_BY
 from settlement.extras.drill.stage import Stage
 from settlement.extras.drill.terminal import Main, Reply, Terminal
+from settlement.extras.drill.webhooks import App, running_app
 
 Strike = Callable[[Havoc, Fork], None]
 
@@ -120,7 +121,8 @@ def rounds(stage: Stage, main: Main, kills: int, seed: int) -> Iterator[Round]:
     number = 0
     while kills > 0:
         number += 1
-        played = _play(stage, min(kills, _MOST_KILLS_A_ROUND), seed, number)
+        with running_app(seed) as app:
+            played = _play(stage, app, min(kills, _MOST_KILLS_A_ROUND), seed, number)
         if number % len(_CLIMATES) == 1 and not played.problems:
             _operate(stage, main, played)
         yield played
@@ -129,11 +131,11 @@ def rounds(stage: Stage, main: Main, kills: int, seed: int) -> Iterator[Round]:
         kills -= played.tally.figures["kill"]
 
 
-def _play(stage: Stage, most_kills: int, seed: int, number: int) -> Round:
+def _play(stage: Stage, app: App, most_kills: int, seed: int, number: int) -> Round:
     dice, climate = random.Random(f"{seed} {number}"), _CLIMATES[(number - 1) % len(_CLIMATES)]
     played = Round(seed, number, [_case(f"a{n:02}", dice, climate) for n in range(_ACCOUNTS)])
     config = cases.config(lease_seconds=LEASE_SECONDS, relay_dedupes=climate.relay_dedupes)
-    workspace = stage.workspace(config)
+    workspace = app.with_secret(stage.workspace(config + app.config))
     asyncio.run(_open(stage, workspace, played.cases))
     stage.sandbox.configure(latency_seconds=0.02)
     for operation, kind, probability in _FAULTS:
@@ -154,8 +156,12 @@ def _play(stage: Stage, most_kills: int, seed: int, number: int) -> Round:
     in_doubt = [] if climate.relay_dedupes else [*_MAIL]
     if havoc.counts["long_weekend"]:
         in_doubt += [*_MAIL, "refund", "refund_rest"]
+    app.recover(workspace)
     found = _calm(stage, workspace, played, havoc.documents, in_doubt)
+    played.problems += app.judge(found)
     played.tally = _tally(played, found)
+    played.tally.figures["webhooks"] = len(dict(app.accepted))
+    played.tally.figures["webhooks_repeated"] = len(app.accepted) - len(dict(app.accepted))
     if played.problems:
         played.trail = _trail(workspace, found)
     stage.discard(workspace)

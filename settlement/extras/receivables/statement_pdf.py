@@ -15,7 +15,7 @@ from settlement.ledger.sql import Sql
 
 async def statement_pdf(sql: Sql, workspace: Workspace, statement: Statement) -> bytes:
     account = await sql.one(
-        "SELECT id, seller, current_date AS today FROM accounts WHERE id = %(id)s",
+        "SELECT id, seller, now()::date AS today FROM accounts WHERE id = %(id)s",
         id=statement.account,
     )
     if not (seller := workspace.settings.sellers.get(account.seller)):

@@ -53,7 +53,7 @@ def test_old_debts_are_chased_paid_and_written_off_and_credit_is_used(office):
     office.run()
     cards = [("acme", BASIC_MINOR), ("bolt", BASIC_MINOR), ("cole", BASIC_MINOR - 1000)]
     assert office.paid() == cards
-    assert office.mailed("reminder") == ["acme", "acme"] and not office.mailed("invoice")
+    assert office.mailed("reminder") == ["acme"] and not office.mailed("invoice")
     assert owed(office) == {"INV-0417": "432.00", "INV-0418": "60.00", "INV-0500": "120.00"}
 
     (office.folder / "bank.csv").write_text(

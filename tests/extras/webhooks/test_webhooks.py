@@ -209,6 +209,21 @@ def test_no_history_is_replayed_and_an_old_copy_sends_nothing(office, receiver):
 
 
 @pytest.mark.slow
+def test_an_invoice_is_overdue_once_and_an_old_systems_invoice_is_no_news(office, receiver):
+    office.add("acme", **TERMS)
+    old = {"number": "OLD-1", "date": "2026-01-15", "currency": "GBP", "owed": "60.00"}
+    office.load("balances", {"account": "acme"} | old, flags="--yes")
+    office.run()
+    for days in (30, 1, 1):
+        office.cli(f"clock --days {days}")
+        office.cli("webhooks --send")
+        if days == 30:  # It is due today.
+            assert receiver.told() == [ISSUED]
+    assert receiver.told() == [ISSUED, ("invoice.overdue", "37.20")]
+    assert len(receiver.requests) == 2
+
+
+@pytest.mark.slow
 def test_a_bad_secret_is_refused_unquoted_and_two_secrets_both_sign(office, receiver):
     office.add("acme")
     for secret in ("", "whsec_c2hvcnQ=", f"{SECRET[:20]}!{SECRET[20:]}"):
