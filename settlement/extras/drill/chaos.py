@@ -156,9 +156,7 @@ def _play(stage: Stage, app: App, most_kills: int, seed: int, number: int) -> Ro
     in_doubt = [] if climate.relay_dedupes else [*_MAIL]
     if havoc.counts["long_weekend"]:
         in_doubt += [*_MAIL, "refund", "refund_rest"]
-    app.recover(workspace)
-    found = _calm(stage, workspace, played, havoc.documents, in_doubt)
-    played.problems += app.judge(found)
+    found = _calm(stage, app, workspace, played, havoc.documents, in_doubt)
     played.tally = _tally(played, found)
     played.tally.figures["webhooks"] = len(dict(app.accepted))
     played.tally.figures["webhooks_repeated"] = len(app.accepted) - len(dict(app.accepted))
@@ -235,6 +233,7 @@ async def _open(stage: Stage, workspace: Workspace, accounts: list[Case]) -> Non
 
 def _calm(
     stage: Stage,
+    app: App,
     workspace: Workspace,
     played: Round,
     seen: set[evidence.Document],
@@ -244,11 +243,12 @@ def _calm(
     stage.sandbox.clear_faults()
     stage.sandbox.configure(latency_seconds=0)
     for _ in range(_MOST_CALM_RUNS):
+        app.recover(workspace)
         run = Fork(clerk.see_through, workspace, played.cases)
         if run.wait():
             played.problems.append(f"With the faults stopped, a run failed. {run.error}")
         found = asyncio.run(evidence.gather(workspace, stage.sandbox.records(), seen))
-        if not (breaches := promises.check(found, played.cases, in_doubt)):
+        if not (breaches := [*promises.check(found, played.cases, in_doubt), *app.judge(found)]):
             break
         stage.sandbox.advance(LONG_WEEKEND)
     played.problems += map(str, breaches)

@@ -40,6 +40,8 @@ _CHAOS_FIGURES = {
     "refunds": "Refunds",
     "cancelled": "Bills cancelled",
     "mails": "Mails",
+    "webhooks": "Webhooks",
+    "webhooks_repeated": "  repeats, under the same id",
     "moves": "Moves by the operator, in any order",
     "commands_killed": "  commands killed, and typed again",
 }

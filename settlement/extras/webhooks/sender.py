@@ -33,7 +33,7 @@ log = getLogger(__name__)
 _AT_ONCE = 16
 _TICK_SECONDS = 1
 _OVERDUE_EVERY_SECONDS = 600
-# Once its own work is done, a command stays for webhooks only while they are getting through.
+# Once its own work is done, a command stays for webhooks only while they are answered promptly.
 _PATIENCE_SECONDS = 3
 _LONGEST_STAY_SECONDS = 60
 _HITCHES = (psycopg.Error, ProviderError, SettlementError)
@@ -53,7 +53,12 @@ class Sender:
         self._restores = restores
         self._requests: list[asyncio.Task[Reply]] = []
         self._is_stopped = False
-        self.delivered = 0
+        self._asked_at = 0.0
+
+    @property
+    def is_kept_waiting(self) -> bool:
+        is_waiting = not all(request.done() for request in self._requests)
+        return is_waiting and time.monotonic() - self._asked_at > _PATIENCE_SECONDS
 
     def stop(self) -> None:
         """Claim no more, and stop waiting for answers."""
@@ -77,6 +82,7 @@ class Sender:
             if self._is_stopped:
                 return False
             self._requests = [asyncio.create_task(self._post(event)) for event in claimed]
+            self._asked_at = time.monotonic()
             await asyncio.wait(self._requests)
             for event, request in zip(claimed, self._requests, strict=True):
                 _record(sql, event, NO_ANSWER if request.cancelled() else request.result())
@@ -87,7 +93,6 @@ class Sender:
         reach(event.id, "webhook", "before_intent", "after_intent", "reply_held")
         reply = await self._endpoint.post(self._http, event)
         reach(event.id, "webhook", "after_reply")
-        self.delivered += not reply.problem
         return reply
 
 
@@ -125,12 +130,12 @@ async def sending(worker: "Worker") -> AsyncIterator[None]:
             yield
         finally:
             ending.set()
-            leave_at, delivered = time.monotonic() + _LONGEST_STAY_SECONDS, -1
-            while sender.delivered > delivered and time.monotonic() < leave_at:
-                delivered = sender.delivered
-                await asyncio.wait([task], timeout=_PATIENCE_SECONDS)
-                if worker.draining:
+            ended_at = time.monotonic()
+            while not (task.done() or sender.is_kept_waiting):
+                stay_seconds = _PATIENCE_SECONDS if worker.draining else _LONGEST_STAY_SECONDS
+                if time.monotonic() - ended_at > stay_seconds:
                     break
+                await asyncio.wait([task], timeout=0.1)
             sender.stop()
             await task
             with suppress(psycopg.Error):
