@@ -127,7 +127,7 @@ def _facts(found: Evidence) -> tuple[Counter[str], Counter[str]]:
             in_doubt[f"invoice.paid {invoice.number}"] += 1
     unsure = {need.account for need in found.needs if need.kind == "unknown"}
     for refund in (each for each in found.records.refunds if each.status == "succeeded"):
-        account = refund.customer.removeprefix("cus_")
+        account = (refund.customer or "").removeprefix("cus_")
         fact = f"refund.paid {account} {refund.amount_minor}"
         (in_doubt if account in unsure else facts)[fact] += 1
     return facts, in_doubt

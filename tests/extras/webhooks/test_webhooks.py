@@ -212,7 +212,7 @@ def test_no_history_is_replayed_and_an_old_copy_sends_nothing(office, receiver):
 def test_an_invoice_is_overdue_once_and_an_old_systems_invoice_is_no_news(office, receiver):
     office.add("acme", **TERMS)
     old = {"number": "OLD-1", "date": "2026-01-15", "currency": "GBP", "owed": "60.00"}
-    office.load("balances", {"account": "acme"} | old, flags="--yes")
+    office.load("balances", {"account": "acme"} | old, flags=SIGNED)
     office.run()
     for days in (30, 1, 1):
         office.cli(f"clock --days {days}")
