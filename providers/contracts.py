@@ -186,6 +186,11 @@ class Customer:
     state: str
     tax_id: str
     metadata: Mapping[str, str]
+    tax_ids: tuple[tuple[str, str], ...] = ()
+    """Each with its type first, in place of `tax_id`, where there may be several."""
+    tax_exempt: str = "none"
+    has_balance: bool = False
+    has_discount: bool = False
 
 
 @dataclass(frozen=True)

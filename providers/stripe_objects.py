@@ -250,6 +250,7 @@ class Address(BaseModel):
 
 
 class TaxId(BaseModel):
+    type: Text
     value: Text
 
 
@@ -266,6 +267,10 @@ class StripeCustomer(StripeObject):
     email: Text | None = None
     address: Address | None = None
     tax_ids: TaxIds | None = None
+    tax_exempt: Text | None = None
+    balance: StrictInt | None = None
+    invoice_credit_balance: dict[Text, StrictInt] | None = None
+    discount: object = None
     metadata: dict[Text, Text] | None = None
 
     @property
@@ -283,8 +288,12 @@ class StripeCustomer(StripeObject):
             address=", ".join(filter(None, parts)),
             country=at.country or "",
             state=at.state or "",
-            tax_id=self.tax_ids.data[0].value if self.tax_ids and self.tax_ids.data else "",
+            tax_id="",
             metadata=self.metadata or {},
+            tax_ids=tuple((e.type, e.value) for e in (self.tax_ids.data if self.tax_ids else ())),
+            tax_exempt=self.tax_exempt or "none",
+            has_balance=any([self.balance, *(self.invoice_credit_balance or {}).values()]),
+            has_discount=bool(self.discount),
         )
 
 

@@ -214,7 +214,10 @@ class StripePayments:
         return missing
 
     async def customers(self) -> AsyncIterator[Customer]:
-        shape, wanted = Page[StripeCustomer], {"expand": ["data.tax_ids"]}
+        shape, wanted = (
+            Page[StripeCustomer],
+            {"expand": ["data.tax_ids", "data.invoice_credit_balance"]},
+        )
         async for found in self._every("list_customers", _CUSTOMERS, shape, None, wanted):
             yield found.customer()
 
@@ -229,6 +232,17 @@ class StripePayments:
     async def mandate_covers(self, mandate: str, method: str) -> bool:
         found = await self._mandate(mandate)
         return found.is_for(method) and found.status != "inactive"
+
+    async def read(
+        self, path: str, params: Mapping[str, object], shape: type[Item], *, key: str | None = None
+    ) -> Item:
+        """Any other object, for an extra. A `key` makes it a POST, as an invoice's preview is."""
+        return (await self._stripe.send("read", path, params, shape, key=key))[0]
+
+    def read_all(
+        self, path: str, filters: Mapping[str, object], shape: type[Page[Item]]
+    ) -> AsyncIterator[Item]:
+        return self._every("read", path, shape, None, filters)
 
     async def _customer(self, customer: str) -> StripeCustomer:
         path = f"{_CUSTOMERS}/{quote(customer, safe='')}"

@@ -128,6 +128,14 @@ class Hooks(Protocol):
     def file_readers(self) -> Mapping[str, str]:
         """For "xlsx" or "JSON", the "module:name" of the `Table` that reads it."""
 
+    @_hookspec
+    def file_systems(self) -> Iterable[Any]:
+        """Each further `System` whose exports `settlement import` knows by their headings."""
+
+    @_hookspec
+    def check_before_charge(self, bill: Any) -> Callable[..., Awaitable[None]] | None:
+        """If this bill needs one: a function of the `Job` and the bill, which may raise `Hold`."""
+
     @_hookspec(firstresult=True)
     def stripe_source(self, kind: str) -> Callable[..., Any] | None:
         """The `Source` that `settlement import KIND --from-stripe` reads in place of a file."""

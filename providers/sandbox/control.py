@@ -137,7 +137,12 @@ class Control:
         self._journal.put(replace(self._books.customer(customer), default_method=method))
 
     def do_set_customer(self, customer: str, methods: list[str], details: dict[str, Any]) -> None:
+        self.stripe.billing.add(details)  # For its discount's coupon.
         self._journal.put(Customer(self._books.customer(customer).id, None, methods, details))
+
+    def do_add_billing(self, objects: list[dict[str, Any]]) -> None:
+        for each in objects:
+            self.stripe.billing.add(each)
 
     def do_set_mandate(self, mandate: str, method: str, active: bool) -> None:
         self._journal.put(Mandate(mandate, method, active))

@@ -249,6 +249,10 @@ class Sandbox:
         """As Checkout leaves one: with saved methods, and no default."""
         self._ask("set_customer", customer=customer, methods=methods, details=details)
 
+    def add_billing(self, *objects: Mapping[str, object]) -> None:
+        """Add or replace subscriptions, invoices and so on. `billing_examples.py` makes them."""
+        self._ask("add_billing", objects=objects)
+
     def set_mandate(self, mandate: str, method: str, *, active: bool = True) -> None:
         self._ask("set_mandate", mandate=mandate, method=method, active=active)
 

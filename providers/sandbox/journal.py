@@ -54,6 +54,15 @@ class Mandate:
 
 
 @dataclass(frozen=True)
+class BillingObject:
+    """A subscription, a price or another of Stripe Billing's objects."""
+
+    id: str
+    json: dict[str, Any]
+    at: float = 0
+
+
+@dataclass(frozen=True)
 class SavedReply:
     id: str
     at: float
@@ -71,7 +80,9 @@ class Clock:
 
 
 _RECORDS = (Intent, Charge, Refund, Dispute, Mail, ModelCall, Request)
-_KINDS = {kind.__name__: kind for kind in (*_RECORDS, Customer, Mandate, SavedReply, Clock)}
+_KINDS = {
+    kind.__name__: kind for kind in (*_RECORDS, Customer, Mandate, BillingObject, SavedReply, Clock)
+}
 Row = TypeVar("Row")
 Tables = defaultdict[type, dict[str, Any]]
 

@@ -11,12 +11,14 @@ from aiohttp import web
 from providers.sandbox.faults import Fault, Faults, Held
 from providers.sandbox.journal import Journal, new_id
 from providers.sandbox.records import Request
+from providers.sandbox.stripe_billing import OPERATIONS, Billing, as_asked
 from providers.sandbox.stripe_books import MAIN_ACCOUNT
 from providers.sandbox.stripe_endpoints import Call, Endpoints
-from providers.sandbox.stripe_params import Params, StripeError, invalid
+from providers.sandbox.stripe_params import ACCEPTED, Params, StripeError, invalid
 from providers.sandbox.wire import hang_up, is_bad_secret
 
 _ROUTES = (
+    *((verb, path, name) for name, (verb, path, _) in OPERATIONS.items()),
     ("POST", "/v1/payment_intents", "create"),
     ("POST", "/v1/payment_intents/{id}/confirm", "confirm"),
     ("POST", "/v1/payment_intents/{id}/cancel", "cancel"),
@@ -70,6 +72,7 @@ class StripeApi:
 
     def reset(self) -> None:
         self.endpoints = Endpoints(self._journal)
+        self.billing = Billing(self._journal, self.endpoints.books)
         self.latency_seconds = 0.0
         self.requests_per_second: float | None = None
         self._buckets: dict[tuple[str, str], tuple[float, float]] = {}
@@ -164,7 +167,10 @@ class StripeApi:
 
     def _act(self, call: Call) -> Reply:
         try:
-            return Reply(200, json.dumps(self.endpoints.act(call)), saved=True)
+            answer = (self.billing if call.operation in OPERATIONS else self.endpoints).act(call)
+            if call.operation in (*OPERATIONS, "list_customers"):
+                answer = as_asked(answer, call)
+            return Reply(200, json.dumps(answer), saved=True)
         except StripeError as error:
             return Reply.of(error)
 
@@ -193,13 +199,14 @@ async def _read(operation: str, request: web.Request, key: str | None) -> Call:
     form = request.rel_url.raw_query_string
     if request.method == "POST":
         form = (await request.read()).decode(errors="replace")
+    accepted = OPERATIONS[operation][2] if operation in OPERATIONS else ACCEPTED[operation]
     return Call(
         operation=operation,
         path=request.path,
         target=request.match_info.get("id", ""),
         account=api_key[len(_OWN_ACCOUNT) :] if api_key.startswith(_OWN_ACCOUNT) else MAIN_ACCOUNT,
         key=key,
-        params=Params.parse(operation, form),
+        params=Params.parse(accepted, form),
     )
 
 

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from providers.sandbox.journal import Customer, Journal
+from providers.sandbox.journal import BillingObject, Customer, Journal
 from providers.sandbox.records import Charge, Dispute, Intent, Refund
 from providers.sandbox.stripe_books import Books, fitting, must_be_method
 from providers.sandbox.stripe_methods import method_named
 from providers.sandbox.stripe_params import Params, StripeError, invalid
 
-Listed = TypeVar("Listed", Intent, Refund, Dispute, Customer)
+Listed = TypeVar("Listed", Intent, Refund, Dispute, Customer, BillingObject)
 Json = dict[str, object]
 
 _DECLINE_MESSAGES = {
@@ -188,8 +188,9 @@ def _page(oldest_first: Sequence[Listed], call: Call, show: Callable[[Listed], J
 def _customer_json(customer: Customer, call: Call) -> Json:
     details = dict(customer.details)
     tax_id = details.pop("tax_id", None)
+    tax_ids = details.pop("tax_ids", [{"type": "gb_vat", "value": tax_id}] if tax_id else [])
     if "data.tax_ids" in call.params.nested.get("expand", {}).values():
-        details["tax_ids"] = {"data": [{"value": tax_id}] if tax_id else []}
+        details["tax_ids"] = tax_ids if isinstance(tax_ids, dict) else {"data": tax_ids}
     settings = {"default_payment_method": customer.default_method}
     return {"id": customer.id, "object": "customer", "invoice_settings": settings, **details}
 

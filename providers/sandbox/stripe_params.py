@@ -61,12 +61,12 @@ class Params:
     nested: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, operation: str, form: str) -> "Params":
+    def parse(cls, accepted: set[str], form: str) -> "Params":
         params = cls()
         for written, value in parse_qsl(form, keep_blank_values=True):
             match = _NAME.fullmatch(written)
             name, inner = match.groups() if match else (written, None)
-            if name not in ACCEPTED[operation] or (inner is not None) != (name in _NESTED):
+            if name not in accepted or (inner is not None) != (name in _NESTED):
                 raise invalid("parameter_unknown", f"Received unknown parameter: {written}")
             if inner is not None:
                 group = params.nested.setdefault(name, {})

@@ -85,7 +85,7 @@ def import_(
         bool,
         typer.Option(
             "--from-stripe",
-            help="Read accounts from Stripe, in place of a file.",
+            help="Read accounts or subscriptions from Stripe, in place of a file.",
             hidden=not _stripe_source.get_hookimpls(),
         ),
     ] = False,
@@ -104,7 +104,9 @@ def import_(
         raise SettlementError("--from-stripe needs settlement/extras/from_stripe. Put it back.")
     source = _stripe_source(kind=kind) if from_stripe else None
     if from_stripe == bool(file) or (from_stripe and not source):
-        raise typer.BadParameter("name one file, or for accounts use --from-stripe in its place")
+        raise typer.BadParameter(
+            "name one file, or use --from-stripe for accounts or subscriptions"
+        )
     if add and replace:
         raise typer.BadParameter("choose --add or --replace, not both")
     options = Options(
@@ -123,7 +125,7 @@ def import_(
 
     async def store(workspace: Workspace, database: Database) -> Report:
         if source:
-            report: Report = await source(database, workspace, options, bar)
+            report: Report = await source(database, workspace, options, bar, sign(by, reason))
             return report
         assert file
         added, settings = kinds.find(kind), workspace.settings

@@ -22,12 +22,14 @@ _DRAFTED_WITH = [name for name in Customer.model_fields if name != "email"]
 _BY_COUNTRY = "No column names a seller, so these got the one in their own country:"
 
 
-async def store(batch: Batch) -> None:
+async def store(batch: Batch, check: Callable[[Row, Account], Account] = lambda _, a: a) -> None:
+    """`check` has the last word on each account, and may raise Invalid."""
     sql, report = batch.sql, batch.report
     stored = await accounts.load_all(sql)
     # Bills are cut into days by Postgres, so it must know the zone too.
     zones = {row.name for row in await sql.all("SELECT name FROM pg_timezone_names")}
-    found = _agreed(batch, batch.read_all(Reader(batch.settings, stored, zones).read))
+    reader = Reader(batch.settings, stored, zones)
+    found = _agreed(batch, batch.read_all(lambda row: check(row, reader.read(row))))
     changed = [account for account in found if stored.get(account.id) != account]
     report.updated = sum(account.id in stored for account in changed)
     report.new = len(changed) - report.updated

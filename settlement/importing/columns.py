@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import chain
 
+from settlement import plugins
 from settlement.errors import SettlementError
 from settlement.importing import kinds
 from settlement.importing.cells import clean, key
@@ -121,6 +122,7 @@ class Columns:
     def __init__(self, kind: Kind, options: Options) -> None:
         self.kind = kind
         self._added = kinds.find(kind)
+        self._systems: list[System] = [*chain(*plugins.installed().hook.file_systems()), *SYSTEMS]
         columns = self._added.columns if self._added else _COLUMNS[kind]
         self._aliases = {name.lstrip("*"): also.split() for name, also in columns.items()}
         self._mapped = {self._known(name, "--map"): to for name, to in options.columns.items()}
@@ -186,9 +188,9 @@ class Columns:
             )
 
     def _place_system(self, layout: Layout, keys: list[str]) -> System | None:
-        for system in SYSTEMS:
+        for system in self._systems:
             if system.kind == self.kind and all(key(sign) in keys for sign in system.signs.split()):
-                layout.from_a_system = True
+                layout.from_a_system, layout.reader = True, system.reader
                 for column, wanted in system.columns.items():
                     found = [
                         [place for part in choice.split("+") if (place := _find(part, keys))]

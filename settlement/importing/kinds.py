@@ -9,7 +9,7 @@ from settlement.importing.layout import Layout
 from settlement.importing.report import Report
 
 Source = Callable[..., Awaitable[Report]]
-"""Imports from elsewhere than a file, given the database, workspace, options and progress bar."""
+"""Imports with no file, given the database, workspace, options, progress bar and `Signature`."""
 
 
 @dataclass(frozen=True)

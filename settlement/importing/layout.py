@@ -40,6 +40,8 @@ class Layout:
     risks: dict[int, Risk] = field(default_factory=dict)
     """By index, the unused headings that would change a bill."""
     from_a_system: bool = False
+    reader: str = ""
+    """As in `System`."""
 
     def read(self, cells: Sequence[str]) -> dict[str, str]:
         """A row's text, by column."""

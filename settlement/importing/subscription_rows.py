@@ -1,4 +1,4 @@
-"""One row of subscriptions: a whole one, a change to a stored one, or one of Stripe's."""
+"""One row of subscriptions: a whole one, or a change to a stored one."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,19 +9,18 @@ from zoneinfo import ZoneInfo
 from settlement.accounts.agreements import Subscription
 from settlement.billing import inputs
 from settlement.billing.inputs import MAIN
-from settlement.billing.periods import DAY, Period
-from settlement.billing.plans import MONTHS, Plan
+from settlement.billing.plans import Plan
 from settlement.billing.segments import INHERITED, resolved
 from settlement.billing.wording import quoted
 from settlement.config import Settings
 from settlement.importing.cells import key
 from settlement.importing.numbers import currencies_of
-from settlement.importing.rows import Invalid, Row, Skipped
+from settlement.importing.rows import Invalid, Row
 
 MOST_SEATS = 1_000_000
 
 _LIVE = ("active", "live", "trialing", "trial", "intrial", "pastdue", "unpaid", "pending", "future")
-_ENDED = ("canceled", "cancelled", "ended", "expired", "terminated", "inactive", "nonrenewing")
+ENDED = ("canceled", "cancelled", "ended", "expired", "terminated", "inactive", "nonrenewing")
 
 _INTERVALS = {
     "month": ("month", "monthly", "months", "1month", "permonth"),
@@ -37,18 +36,15 @@ class Reader:
         self._settings = settings
         self._stored = stored
         self._replacing = replacing
-        self._items: dict[tuple[str, str], str] = {}
 
     def read(self, row: Row, account: str, zone: ZoneInfo) -> Subscription:
         name = row.subscription() or MAIN
-        if row.record.layout.from_a_system:
-            return self._from_stripe(row, account, name, zone)
         found = self._basis(row, account, name, zone)
         plan = self._plan(row, found.plan)
         if row.has("seats"):
-            found = replace(found, seats=_seats(row))
+            found = replace(found, seats=read_seats(row))
         if row.has("fee"):
-            found = replace(found, fee=_fee(row, plan))
+            found = replace(found, fee=read_fee(row, plan))
         if row.has("end"):
             found = replace(found, last_day=_end(row, "end", zone, found.first_day))
         if row.has("trial_end"):
@@ -59,7 +55,7 @@ class Reader:
         others = [each.priced for each in self._stored.get(account, []) if not self._replacing]
         for whole in resolved([*others, found.priced]):
             if (whole.name, whole.start) == (name, found.first_day):
-                _check_status(row, whole.end, whole.trial_end)
+                check_status(row, whole.end, whole.trial_end)
         return found
 
     def _basis(self, row: Row, account: str, name: str, zone: ZoneInfo) -> Subscription:
@@ -88,7 +84,7 @@ class Reader:
         if (plan := self._settings.plans.get(name)) is None:
             raise Invalid("plan", f"{quoted(name)} is no longer in settlement.toml; put it back")
         fix = "name another plan, or correct this"
-        if (text := row.optional("interval")) and key(text) not in _INTERVALS[plan.interval]:
+        if (text := row.optional("interval")) and not self._is_billed_by(plan, text):
             reason = f"it is {quoted(text)}, but {name} is billed by the {plan.interval}"
             raise Invalid("interval", f"{reason}; {fix}")
         if (text := row.optional("currency")) and plan.currency not in currencies_of(text):
@@ -97,49 +93,8 @@ class Reader:
             )
         return plan
 
-    def _from_stripe(self, row: Row, account: str, name: str, zone: ZoneInfo) -> Subscription:
-        if key(row.cell("status")).startswith("incomplete"):
-            raise Skipped("These subscriptions never began at Stripe:", name)
-        start = row.day("start", zone)
-        end = _stripes_end(row, zone, start)
-        first_period = self._settings.first_period
-        if end and first_period and Period.of(end) < Period.parse(str(first_period)):
-            raise Skipped(f"These subscriptions ended before {first_period}:", name)
-        plan = row.choice("plan", self._settings.plans, "a plan in settlement.toml")
-        if self._items.setdefault((account, name), plan) != plan:
-            raise Invalid("subscription", "an earlier row has it too; give this item its own id")
-        seats, trial_end = _seats(row), _end(row, "trial_end", zone)
-        _check_status(row, end, trial_end)
-        fee = _stripes_fee(row, self._plan(row, plan), seats)
-        latest = self._in_force(account, name, date.max)
-        if latest is None or self._replacing:
-            self._mention_paid_days(row, self._settings.plans[plan], zone, end)
-            return Subscription(account, plan, start, end, seats, name, fee, trial_end)
-        if (latest.plan, latest.seats, latest.fee) != (plan, seats, fee):
-            raise Invalid(
-                "subscription",
-                "its plan, seats or price has changed, and the export doesn't say since when; "
-                "import the change with its start, or use --replace if it was always so",
-            )
-        if end and end < latest.first_day:
-            raise Invalid(
-                "end", f"a stored row starts after it, on {latest.first_day}; remove that"
-            )
-        return replace(latest, last_day=end, trial_end=trial_end)
-
-    def _mention_paid_days(self, row: Row, plan: Plan, zone: ZoneInfo, end: date | None) -> None:
-        """Stripe bills in advance from any day of the month, and our months begin on the first."""
-        first_period = self._settings.first_period
-        if not first_period or row.is_empty("period_end"):
-            return
-        ours, last_day = Period.parse(first_period), row.day("period_end", zone) - DAY
-        began = Period.of(last_day + DAY).plus(-MONTHS[plan.interval])
-        if last_day >= ours.first_day and (plan.interval == "month" or began >= ours):
-            row.remark(
-                f"Stripe may have charged for these days, and from {first_period} so will "
-                "Settlement. So that nobody pays twice, import them as waive_days adjustments:",
-                f"{row.cell('account')}, up to {min(last_day, end or last_day)}",
-            )
+    def _is_billed_by(self, plan: Plan, interval: str) -> bool:
+        return key(interval) in _INTERVALS[plan.interval]
 
     def _in_force(self, account: str, name: str, day: date) -> Subscription | None:
         stored = (each for each in self._stored.get(account, []) if each.subscription == name)
@@ -147,41 +102,7 @@ class Reader:
         return max(begun, key=lambda each: each.first_day, default=None)
 
 
-def _stripes_end(row: Row, zone: ZoneInfo, start: date) -> date | None:
-    """`Canceled At` is when the customer gave notice, which may be long before the end."""
-    column = "end"
-    if row.is_empty("end") and key(row.cell("status")) in _ENDED:
-        column = "canceled_at"
-    elif row.is_empty("end") and (row.yes_or_no("ends_with_period") or row.cell("canceled_at")):
-        column = "period_end"
-    elif row.is_empty("end"):
-        return None
-    if row.cell(column) == row.cell("period_end"):
-        # The day on which it would have been renewed belongs to the next term.
-        return max(start, row.day(column, zone) - DAY)
-    return _end(row, column, zone, start)
-
-
-def _stripes_fee(row: Row, plan: Plan, seats: int) -> Decimal | None:
-    if row.has("fee") or row.is_empty("amount"):
-        return _fee(row, plan)
-    amount = row.money("amount", {plan.currency})
-    if amount in (plan.fee, plan.fee * seats):
-        return None  # So that it follows the plan when the plan's price changes.
-    if seats > 1 or not plan.fee:
-        raise Invalid(
-            "amount",
-            f"the plan's fee is {plan.fee:f}; if this is the fee for one seat, add --map "
-            "fee=Amount, and to charge the plan's, add --ignore Amount",
-        )
-    row.remark(
-        "These keep their price at Stripe, in place of the plan's fee:",
-        f"{row.cell('account')}, {amount:f}",
-    )
-    return amount
-
-
-def _seats(row: Row) -> int:
+def read_seats(row: Row) -> int:
     # NaN or n/a may be a lookup that failed, and one seat would then be a wrong guess.
     if row.cell("seats").casefold() in ("", "-", "null", "\\n"):
         return 1
@@ -191,7 +112,7 @@ def _seats(row: Row) -> int:
     return int(seats)
 
 
-def _fee(row: Row, plan: Plan) -> Decimal | None:
+def read_fee(row: Row, plan: Plan) -> Decimal | None:
     return None if row.is_empty("fee") else row.money("fee", {plan.currency})
 
 
@@ -205,12 +126,12 @@ def _trial_end(row: Row, zone: ZoneInfo) -> date | None:
     return None if row.is_empty("trial_end") else row.last_day("trial_end", zone, date.min)
 
 
-def _check_status(row: Row, end: date | None, trial_end: date | None) -> None:
+def check_status(row: Row, end: date | None, trial_end: date | None) -> None:
     """Only dates decide what is billed, so a status that they don't bear out is refused."""
     if (status := row.optional("status")) is None:
         return
     if key(status) not in _LIVE and end is None:
-        cause = "has no end" if key(status) in _ENDED else "would be billed as if active"
+        cause = "has no end" if key(status) in ENDED else "would be billed as if active"
         raise Invalid(
             "status", f"it is {quoted(status)}, but {cause}; give its last day, or drop the row"
         )

@@ -1,6 +1,8 @@
 """Store subscriptions, and say what they end."""
 
+import pkgutil
 from datetime import date
+from functools import cache
 
 from settlement.accounts import agreements
 from settlement.accounts.agreements import Subscription
@@ -16,8 +18,15 @@ from settlement.importing.subscription_rows import Reader
 async def store(batch: Batch) -> None:
     named = [row.account for row in await batch.sql.all("SELECT account FROM subscriptions")]
     stored = by_account(await agreements.load(batch.sql, Subscription, named))
-    reader = Reader(batch.settings, stored, replacing=batch.options.overlap == "replace")
-    change = await compare(batch, Subscription, reader.read)
+
+    @cache
+    def reader(path: str) -> Reader:
+        kind: type[Reader] = pkgutil.resolve_name(path) if path else Reader
+        return kind(batch.settings, stored, replacing=batch.options.overlap == "replace")
+
+    change = await compare(
+        batch, Subscription, lambda row, *whose: reader(row.record.layout.reader).read(row, *whose)
+    )
     starts = {row.key: row for row in change.lines}
     for row, line in list(change.lines.items()):
         if (later := starts[row.key]) != row:

@@ -14,51 +14,13 @@ class System:
     """As in --map. After a bar comes where to look next."""
     harmless: str = ""
     """Headings that sound as if they would change a bill, and don't."""
-
-
-def _address(prefix: str) -> str:
-    parts = ("line1", "line2", "city", "state", "postal_code", "zip")
-    return "+".join(f"{prefix}_{part}" for part in parts)
+    reader: str = ""
+    """For subscriptions: the "module:name" of a `Reader` that knows what its rows mean."""
 
 
 _CLOUD_EVENT = {"account": "subject", "meter": "type", "source": "source", "properties": "data"}
 
 SYSTEMS = [
-    System(  # Stripe's export of customers
-        "accounts",
-        "id email created_utc",
-        {
-            "account": "account|id",
-            "stripe_customer": "stripe_customer|id",
-            "name": "business_name|name|description|card_name",
-            "address": f"address|{_address('address')}|{_address('card_address')}",
-            "country": "country|address_country|card_address_country",
-            "state": "state|address_state|card_address_state",
-            "tax_id": "tax_id|business_vat_id",
-        },
-    ),
-    System(  # What --from-stripe reads from the API
-        "accounts",
-        "customer_at_stripe",
-        {"account": "account|customer_at_stripe", "stripe_customer": "customer_at_stripe"},
-    ),
-    System(  # Stripe's export of subscriptions
-        "subscriptions",
-        "id customer_id plan status created_utc",
-        {
-            "subscription": "id",
-            "account": "customer_id",
-            "plan": "plan|product_id|product",
-            "start": "start_date_utc|start_utc|created_utc",
-            "end": "ended_at_utc|cancel_at_utc",
-            "trial_end": "trial_end_utc",
-            "amount": "amount",
-            "canceled_at": "canceled_at_utc",
-            "period_end": "current_period_end_utc",
-            "ends_with_period": "cancel_at_period_end",
-        },
-        harmless="trial_start_utc application_fee_percent tax_percent exclusive_tax_rate",
-    ),
     System(  # Stripe's meter events, as CSV
         "usage",
         "payload_stripe_customer_id",

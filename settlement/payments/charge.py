@@ -19,17 +19,20 @@ from settlement.ledger.sql import Sql
 from settlement.payments import intents, methods, payments
 
 
-async def charge_once(job: Job, pinned: Subject) -> Bill:
+async def charge_once(job: Job, pinned: Subject, *, is_checked: bool = False) -> Bill:
     """Return the bill as it was found. Only one that has a collection has been acted on.
 
     `pinned` comes from the checkpoint. It can stop a charge, but never decide its amount.
     """
-    intent = None
+    intent, checks = None, []
     with suppress(approval.NotApproved):
         async with bills.locked(job) as (sql, bill):
             if not _is_as_pinned(bill, pinned):
                 return bill
-            if not bill.collection and not bill.adopted:
+            is_new = not bill.collection and not bill.adopted
+            if is_new and not is_checked:
+                checks = job.services.workspace.plugins.hook.check_before_charge(bill=bill)
+            if is_new and not checks:
                 collection = await _fix_amount(sql, job, bill)
                 if not any(line.amount_minor for line in bill.draft.lines):
                     return await _drop(sql, bill)
@@ -38,6 +41,10 @@ async def charge_once(job: Job, pinned: Subject) -> Bill:
                 bill = replace(bill, collection=collection)
                 intent = await intents.intend_to_create(sql, job, bill)
                 _spend(sql, job, bill)
+    if checks:  # They may call out, so they wait until the transaction is over.
+        for check in checks:
+            await check(job, bill)
+        return await charge_once(job, pinned, is_checked=True)
     if bill.adopted and not bill.invoice:
         return await _take_over(job, bill, pinned)
     await intents.collect(job, bill, intent)

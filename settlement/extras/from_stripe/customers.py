@@ -2,21 +2,28 @@
 
 import csv
 import json
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from providers.contracts import Directory, Payments
-from settlement.config import Workspace
+from providers.contracts import Customer, Directory, Payments
+from settlement.accounts.accounts import Account
+from settlement.config import Settings, Workspace
 from settlement.errors import SettlementError
+from settlement.extras.from_stripe import api, tax
+from settlement.extras.from_stripe.objects import NotCarried
+from settlement.gate import Signature
+from settlement.importing import accounts
 from settlement.importing.batch import Progress
 from settlement.importing.files import Options, Report, import_file
+from settlement.importing.rows import Invalid, Row
 from settlement.ledger.sql import Database
 from settlement.wiring import payments_for
 
 _HEADINGS = ["customer_at_stripe", "name", "email", "address", "country", "state", "tax_id"]
+_TO_COME = "is not imported yet. `settlement import subscriptions --from-stripe` brings it:"
 
 
 async def import_customers(
@@ -24,20 +31,21 @@ async def import_customers(
     workspace: Workspace,
     options: Options,
     on_progress: Progress,
+    signature: Signature,
 ) -> Report:
     """No payment method is imported, so each account follows its default at the provider."""
-    sellers_by_key: dict[str, list[str]] = {}
-    for name, seller in workspace.settings.sellers.items():
-        sellers_by_key.setdefault(seller.stripe_key_env, []).append(name)
+    settings, keys = workspace.settings, api.key_names(workspace)
+    has_several_keys = len({each.stripe_key_env for each in settings.sellers.values()}) > 1
     headings = [
         *_HEADINGS,
-        *["seller"] * (len(sellers_by_key) > 1),
+        *["seller"] * has_several_keys,
         *["metadata"] * any("metadata." in heading for heading in options.columns.values()),
     ]
-    # A seller whose customers all pay on terms has no key.
-    keys = list(filter(workspace.variable, sellers_by_key)) or list(sellers_by_key)
-    connect = partial(payments_for, workspace, database)
-    rows = [row for key in keys async for row in _rows(connect(key), sellers_by_key[key])]
+    customers, rows = dict[str, Customer](), []
+    for key_name, sellers in keys.items():
+        for each in await _customers(payments_for(workspace, database, key_name)):
+            customers[each.id] = each
+            rows.append(_row(each, sellers[0] if len(sellers) == 1 else ""))
     if not rows:
         raise SettlementError(
             f"Stripe has no customers. Check {' and '.join(keys)}: is it a test key?"
@@ -48,9 +56,26 @@ async def import_customers(
         # Always saved, since nothing else shows whom a rejected line is about.
         rejects = options.rejects or Path("stripe-customers.rejects.csv")
         options = replace(options, encoding="utf-8", rejects=rejects)
-        return await import_file(
-            database, workspace.settings, "accounts", path, options, on_progress
-        )
+        store = partial(accounts.store, check=partial(_checked, settings, options, customers))
+        return await import_file(database, settings, "accounts", path, options, on_progress, store)
+
+
+async def _customers(payments: Payments) -> list[Customer]:
+    try:
+        if not isinstance(payments, Directory):
+            raise SettlementError("This payment provider can't list its customers. Import a file.")
+        return [each async for each in payments.customers()]
+    finally:
+        await payments.close()
+
+
+def _row(customer: Customer, seller: str) -> dict[str, str]:
+    return vars(customer) | {
+        "customer_at_stripe": customer.id,
+        "seller": seller,
+        "tax_id": customer.tax_id or tax.tax_id(customer.country, customer.tax_ids),
+        "metadata": json.dumps(dict(customer.metadata)),
+    }
 
 
 def _write(path: Path, headings: list[str], rows: Iterable[dict[str, str]]) -> None:
@@ -60,15 +85,28 @@ def _write(path: Path, headings: list[str], rows: Iterable[dict[str, str]]) -> N
         writer.writerows(rows)
 
 
-async def _rows(payments: Payments, sellers: list[str]) -> AsyncIterator[dict[str, str]]:
+def _checked(
+    settings: Settings,
+    options: Options,
+    customers: Mapping[str, Customer],
+    row: Row,
+    account: Account,
+) -> Account:
+    """Keep an exemption or refuse it, and name whatever else an account has no place for."""
+    customer = customers[row.record.cells[0]]
+    if customer.tax_exempt == "reverse" and account.business is None:
+        account = account._replace(business=True)
     try:
-        if not isinstance(payments, Directory):
-            raise SettlementError("This payment provider can't list its customers. Import a file.")
-        async for customer in payments.customers():
-            yield vars(customer) | {
-                "customer_at_stripe": customer.id,
-                "seller": sellers[0] if len(sellers) == 1 else "",
-                "metadata": json.dumps(dict(customer.metadata)),
-            }
-    finally:
-        await payments.close()
+        tax.check_exemption(customer.tax_exempt, account, settings)
+    except NotCarried as problem:
+        if problem.topic not in options.ignore:
+            raise Invalid("", str(problem)) from None
+        row.remark("These are exempt at Stripe, and will be charged tax, as you asked:", account.id)
+    if customer.tax_ids and not account.tax_id:
+        kinds = ", ".join(kind for kind, _ in customer.tax_ids)
+        row.remark("These have no VAT or business id, so none was taken:", f"{account.id}, {kinds}")
+    if customer.has_balance:
+        row.remark(f"These have a balance, which {_TO_COME}", account.id)
+    if customer.has_discount:
+        row.remark(f"These have a coupon, which {_TO_COME}", account.id)
+    return account

@@ -1,5 +1,6 @@
 """`import accounts --from-stripe`."""
 
+from providers.sandbox.billing_examples import discount
 from tests.support.office import BASIC_MINOR
 
 LINE = "import accounts --from-stripe"
@@ -51,3 +52,31 @@ def test_metadata_can_name_the_account_and_a_key_its_seller(office, sandbox):
     ]
     for line in ("import accounts", "import usage --from-stripe", f"{LINE} accounts.csv"):
         office.cli(line, expect=2)
+
+
+def test_the_vat_id_is_chosen_by_type_and_nothing_is_dropped_in_silence(office, sandbox):
+    paris = {"line1": "1 Rue", "country": "FR"}
+    siren, vat = ("fr_siren", "404833048"), ("eu_vat", "FR83404833048")
+    for name, ids in (("both", [siren, vat]), ("siren", [siren])):
+        customer(sandbox, name, address=paris, tax_ids=[{"type": t, "value": v} for t, v in ids])
+    customer(sandbox, "reverse", address=paris, tax_exempt="reverse")
+    customer(sandbox, "charity", tax_exempt="exempt")
+    customer(sandbox, "novel", address=paris, tax_exempt="a_new_kind")
+    customer(sandbox, "credit", invoice_credit_balance={"gbp": 500})
+    customer(sandbox, "coupon", discount=discount("HALF", "2026-01-01", percent_off=50))
+
+    report = office.cli(f"{LINE} --default seller=uk --skip-invalid --json").json
+    assert [each["reason"].split()[0] for each in report["rejections"]] == [
+        "cus_charity",
+        "cus_novel",
+    ]
+    for topic, name in (("balance", "credit"), ("coupon,", "coupon"), ("VAT", "siren")):
+        (notice,) = [each for each in report["notices"] if topic in each]
+        assert f"cus_{name}" in notice
+    query = "SELECT id, tax_id, business FROM accounts WHERE country = 'FR' ORDER BY id"
+    assert office.sql(query) == [
+        ("cus_both", "FR83404833048", None),
+        ("cus_reverse", None, True),
+        ("cus_siren", None, None),
+    ]
+    assert office.cli(f"{LINE} --default seller=uk --ignore tax_exempt --json").json["new"] == 2

@@ -1,0 +1,1 @@
+from tests.importing.conftest import desk  # noqa: F401
