@@ -11,3 +11,8 @@ def commands() -> list[Command]:
         Command("tax-return", f"{__name__}.command:tax_return", "Close the month"),
         Command("mrr", f"{__name__}.command:mrr", "Close the month"),
     ]
+
+
+@hookimpl
+def dashboard_pages() -> str:
+    return f"{__name__}.dashboard:pages"

@@ -1,6 +1,6 @@
 """The dashboard: server-rendered pages over the same operations as the command line.
 
-Where a page uses another extra, it imports that as it is asked for, so that the rest work without.
+Other extras add theirs through the hook `dashboard_pages`: see `additions.py`.
 """
 
 from settlement.plugins import Command, hookimpl

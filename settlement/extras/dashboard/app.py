@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -12,12 +13,10 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from settlement import plugins
 from settlement.extras.dashboard import diagram
 from settlement.extras.dashboard.chart import History
-from settlement.extras.dashboard.pages import bill, customers, month, needs
-from settlement.extras.dashboard.pages.audit import Audits
-from settlement.extras.dashboard.pages.decisions import Decisions
-from settlement.extras.dashboard.pages.revenue import Revenues
+from settlement.extras.dashboard.pages import bill, customers, decisions, month, needs
 from settlement.extras.dashboard.problems import explain
 from settlement.extras.dashboard.site import Site
 
@@ -34,27 +33,24 @@ _HEADERS = {
 }
 
 
-def build(site: Site, audits: Audits) -> Starlette:
+def build(site: Site) -> Starlette:
     history, drawing = History(), diagram.of_billing(site.workspace.settings)
-    decisions = Decisions(site, drawing)
+    added = plugins.answers(plugins.installed(), "dashboard_pages", resolve_name)
+    site.added.extend(pages(site) for pages in added.values())
     return Starlette(
         routes=[
             Route("/", partial(month.overview_page, site, history)),
             Route("/months/{period}", partial(month.overview_page, site, history)),
             Route("/months/{period}/bills", partial(month.bills_page, site)),
             Route("/months/{period}/bill", partial(bill.page, site, drawing)),
-            Route("/months/{period}/revenue", Revenues(site).page),
-            Route("/months/{period}/audit", audits.page),
-            Route("/months/{period}/audit", audits.start, methods=["POST"]),
             Route("/document", partial(bill.pdf, site)),
             Route("/needs", partial(needs.page, site)),
-            Route("/decide", decisions.one, methods=["POST"]),
+            Route("/decide", partial(decisions.one, site, drawing), methods=["POST"]),
             Route("/approvals", partial(needs.approvals_page, site)),
-            Route("/approvals", decisions.many, methods=["POST"]),
+            Route("/approvals", partial(decisions.many, site), methods=["POST"]),
             Route("/search", partial(customers.search_page, site)),
             Route("/customer", partial(customers.page, site)),
-            Route("/statement", partial(customers.pdf, site)),
-            Route("/debt", partial(customers.debt_page, site)),
+            *(route for pages in site.added for route in pages.routes),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ],
         middleware=[Middleware(BaseHTTPMiddleware, dispatch=partial(_guard, site))],

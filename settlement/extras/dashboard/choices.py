@@ -1,15 +1,57 @@
-"""Which of a need's choices are buttons. The others show as commands, for a terminal."""
+"""Which entries of the table of choices a card has as buttons. The others show as commands."""
 
-from settlement.reports.choices import Choice
+from collections.abc import Container
+from contextlib import suppress
+
+from settlement.billing.drafts import Unbillable
+from settlement.billing.money import spoken
+from settlement.billing.pricing import Pricing
+from settlement.bills import bills
+from settlement.config import Settings
+from settlement.corrections import reductions
+from settlement.decisions import approvals
+from settlement.decisions.approvals import Approval
+from settlement.gate import Target
+from settlement.ledger.sql import Sql
+from settlement.reports.choices import OBJECTIONS, Choice
 from settlement.reports.needs import Need
 
-_OTHER_COMMANDS = ("refund_again", "dismiss_note", "revoke", "redraft")
+_OTHER_COMMANDS = ("approve", "refund_again", "dismiss_note", "revoke", "redraft", "release")
 
 
-def buttons(need: Need) -> dict[str, Choice]:
+def buttons(need: Need, added_kinds: Container[str] = ()) -> dict[str, Choice]:
     """By action, in the order to offer them."""
     return {
         each.action: each
         for each in need.choices
-        if each.is_resolve or each.action in _OTHER_COMMANDS
+        if each.is_resolve or each.action in _OTHER_COMMANDS or need.kind in added_kinds
     }
+
+
+async def approval_of(sql: Sql, target: Target) -> Approval | None:
+    waiting = await approvals.pending(sql, target.period, account=target.account)
+    return next((each for each in waiting if each.target == target), None)
+
+
+async def objections(sql: Sql, settings: Settings, approval: Approval) -> dict[str, Choice]:
+    """What can be done in place of approving it, by action."""
+    target, refund, names = approval.target, approval.refund, []
+    if refund:
+        if refund.corrects:
+            with suppress(Unbillable):
+                pricing = await reductions.look(sql, settings, target.account)
+                reaching = pricing.reaching(pricing.to_credit.get(refund.bill_id, []))
+                names += ["discount"] * bool(reaching)
+        names.append("refund" if refund.moves_money else "credit note")
+    else:
+        bill = await bills.find(sql, target.account, target.period)
+        doubted = Pricing(bill.inputs, bill.adjustments) if bill.draft.doubts else None
+        names += ["reading"] * bool(approval.adjustments)
+        names += ["discount"] * bool(doubted and doubted.reaching(doubted.taken))
+        names.append("correction" if doubted and doubted.doubtful() else "bill")
+    facts = {
+        "target": f"--ticket {target.ticket}" if refund else f"{target.account} {target.period}",
+        "amount": spoken(approval.amount_minor, approval.currency),
+        "without": spoken(approval.without_reading_minor or 0, approval.currency),
+    }
+    return {OBJECTIONS[name].action: OBJECTIONS[name].filled(**facts) for name in names}

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Literal
 
 from settlement.billing.drafts import Document
-from settlement.bills.bills import IN_PERIOD, IS_OPENING
+from settlement.billing.periods import Period
+from settlement.bills.bills import IS_OPENING
+from settlement.config import Settings
 from settlement.documents import documents
 from settlement.errors import SettlementError
 from settlement.ledger.attempts import Request
@@ -52,14 +54,6 @@ class Doubt:
 
 
 @dataclass(frozen=True)
-class Mark:
-    """How far the records had got."""
-
-    entry: int
-    log: int
-
-
-@dataclass(frozen=True)
 class Holder:
     worker: int
     is_alive: bool
@@ -78,6 +72,12 @@ class Evidence:
     resend_until: datetime | None
 
 
+async def today(sql: Sql, settings: Settings, seller: str) -> date:
+    zone = settings.sellers[seller].timezone if seller in settings.sellers else "UTC"
+    day: date = (await sql.one("SELECT (now() AT TIME ZONE %(zone)s)::date AS day", zone=zone)).day
+    return day
+
+
 async def months(sql: Sql) -> list[str]:
     """Those with bills, latest first. It hops along the index, where DISTINCT reads every bill."""
     rows = await sql.all(
@@ -90,6 +90,17 @@ async def months(sql: Sql) -> list[str]:
            SELECT period FROM months WHERE period IS NOT NULL ORDER BY period DESC"""
     )
     return [row.period for row in rows]
+
+
+async def days(sql: Sql, period: str) -> list[tuple[str, int]]:
+    """Each day of the period's month that has bills of its own, with how many."""
+    rows = await sql.all(
+        """SELECT period, count(DISTINCT account) AS bills FROM bills
+           WHERE period BETWEEN %(month)s || '-01' AND %(month)s || '-31' AND length(period) = 10
+           GROUP BY 1 ORDER BY 1""",
+        month=str(Period.holding(period)),
+    )
+    return [(row.period, row.bills) for row in rows]
 
 
 async def workers(sql: Sql, *, most_gone: int) -> list[Worker]:
@@ -154,29 +165,8 @@ async def doubts(sql: Sql, period: str, *, cleared_within: timedelta) -> list[Do
     return [Doubt(**row._asdict()) for row in rows]
 
 
-async def mark(sql: Sql) -> Mark:
-    row = await sql.one(
-        """SELECT (SELECT coalesce(max(id), 0) FROM journal) AS entry,
-                  (SELECT coalesce(max(id), 0) FROM thread_log) AS log"""
-    )
-    return Mark(**row._asdict())
-
-
-async def has_changed(sql: Sql, period: str, since: Mark) -> bool:
-    """Whether money has been booked for the month, or anyone has worked on one of its bills."""
-    return bool(
-        await sql.run(
-            f"""SELECT FROM (SELECT bill_id FROM journal WHERE id > %(entry)s UNION ALL
-                            SELECT thread_id FROM thread_log WHERE id > %(log)s) news
-               WHERE (SELECT {IN_PERIOD} FROM bills WHERE id = bill_id) LIMIT 1""",
-            period=period,
-            **vars(since),
-        )
-    )
-
-
-async def mail_status(sql: Sql, thread_id: str) -> str:
-    row = await sql.one("SELECT status FROM messages WHERE thread_id = %(id)s", id=thread_id)
+async def mail_status(sql: Sql, message_id: str) -> str:
+    row = await sql.one("SELECT status FROM messages WHERE id = %(id)s", id=message_id)
     return str(row.status)
 
 
@@ -214,6 +204,15 @@ async def plans(sql: Sql, bill_ids: Sequence[str]) -> Mapping[str, list[str]]:
 async def hold(sql: Sql, account: str) -> str:
     """Why its charges are stopped, if they are."""
     return (await sql.one("SELECT hold FROM accounts WHERE id = %(id)s", id=account)).hold or ""
+
+
+async def owed(sql: Sql, account: str) -> Mapping[str, int]:
+    """By currency, over all months and after any credit."""
+    query = """SELECT currency, sum(amount_minor * ((debit = ANY(books))::int
+                                                    - (credit = ANY(books))::int))::bigint
+               FROM journal, (SELECT ARRAY['receivable', 'balance'] AS books) theirs
+               WHERE account = %(account)s GROUP BY 1 ORDER BY 1"""
+    return dict(await sql.all(query, account=account))
 
 
 async def document(sql: Sql, number: str) -> Document:

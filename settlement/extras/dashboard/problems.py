@@ -12,7 +12,6 @@ from settlement.database import faults
 from settlement.errors import SettlementError
 from settlement.extras.dashboard.rendering import render
 from settlement.extras.dashboard.site import Site
-from settlement.plugins import missing_extra
 
 log = getLogger(__name__)
 
@@ -33,8 +32,6 @@ async def explain(site: Site, request: Request, error: Exception) -> Response:
             status, message = error.status_code, error.detail
         case SettlementError():
             status, message = 409 if is_form else 500, str(error)
-        case ImportError() if missing := missing_extra(error):
-            status, message = 404, missing
         case psycopg.DataError():
             status, message = 400, "That has a character that can't be stored. Type it again."
         case psycopg.Error() if faults.is_outage(error):

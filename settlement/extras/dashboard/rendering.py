@@ -5,19 +5,27 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import groupby
+from pathlib import Path
 from urllib.parse import urlencode
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
 from settlement.billing.money import figure, plain, spoken
 from settlement.billing.periods import period_name
-from settlement.billing.wording import count, number
+from settlement.billing.wording import count, number, rate
 from settlement.decisions.redraft import describe
+from settlement.extras.dashboard.phrases import prose
 from settlement.reports.narration import call_name
 
 
 def render(template: str, /, **shown: object) -> str:
     return _templates.get_template(template).render(shown)
+
+
+def fragment(template: str, /, **shown: object) -> Markup:
+    """For another template to hold."""
+    return Markup(render(template, **shown))
 
 
 def link(path: str, /, **query: object) -> str:
@@ -57,7 +65,7 @@ def _ago(then: datetime) -> str:
 
 
 _templates = Environment(
-    loader=PackageLoader("settlement.extras.dashboard"),
+    loader=FileSystemLoader([Path(__file__).with_name("templates"), Path(__file__).parents[1]]),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
@@ -78,6 +86,8 @@ _templates.filters.update(
     number=number,
     plain=plain,
     plural=count,
+    prose=prose,
+    rate=lambda price, currency: f"{currency} {rate(price, currency)}",
     sentence=lambda text: text[:1].upper() + text[1:],
     thousands="{:,}".format,
     utc=lambda at, form="%d %b %Y, %H:%M:%S UTC": at.astimezone(UTC).strftime(form),

@@ -4,7 +4,7 @@ import asyncio
 import os
 import socket
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 import uvicorn
 
@@ -13,7 +13,6 @@ from settlement.database.connect import find_server, pool_for
 from settlement.errors import SettlementError
 from settlement.extras.dashboard import app
 from settlement.extras.dashboard.access import Access, Gate
-from settlement.extras.dashboard.pages.audit import Audits
 from settlement.extras.dashboard.site import Site
 
 
@@ -34,11 +33,10 @@ async def serving(
         gate = Gate(access, listener.getsockname()[1])
         async with AsyncExitStack() as stack:
             database = await stack.enter_async_context(pool_for(workspace, postgres))
-            site = Site(workspace, database, gate, postgres.revive)
-            audits = await stack.enter_async_context(aclosing(Audits(site)))
+            site = Site(workspace, database, gate, postgres.revive, stack)
             server = _Guest(
                 uvicorn.Config(
-                    app.build(site, audits),
+                    app.build(site),
                     lifespan="off",
                     ws="none",
                     log_config=None,

@@ -1,9 +1,12 @@
 """What every page is given, and how it reads a request."""
 
+import asyncio
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
+from dataclasses import dataclass, field
+from datetime import date
 from urllib.parse import parse_qsl, quote, unquote
 
 from starlette.exceptions import HTTPException
@@ -15,6 +18,7 @@ from settlement.config import Workspace
 from settlement.errors import SettlementError
 from settlement.extras.dashboard import overview
 from settlement.extras.dashboard.access import Gate
+from settlement.extras.dashboard.additions import Cards, Form, Pages
 from settlement.extras.dashboard.rendering import render
 from settlement.ledger.sql import Database, Sql
 from settlement.reports import needs
@@ -22,6 +26,15 @@ from settlement.reports import needs
 NAME_COOKIE = "settlement_name"
 _NEWS_COOKIE = "settlement_news"
 _MOST_NEWS = 400  # Characters, so that any script fits a cookie.
+_KINDS = {
+    "restore": "Old copy",
+    "unknown": "Outcome unknown",
+    "incident": "Incident",
+    "refund": "Failed refund",
+    "held": "Held",
+    "approval": "Approval",
+    "mail": "Mail",
+}
 
 
 @dataclass(frozen=True)
@@ -38,12 +51,29 @@ class Outcome:
         response.set_cookie(_NEWS_COOKIE, news, max_age=60, httponly=True)
 
 
+@dataclass
+class Person:
+    """Their forms take turns, so that a second click finds the first one recorded."""
+
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    last_form: Form | None = None
+    last_news: str = ""
+
+
 @dataclass(frozen=True)
 class Site:
     workspace: Workspace
     database: Database
     gate: Gate
     revive_database: Callable[[], None]
+    closing: AsyncExitStack
+    """Unwound when the dashboard stops."""
+    added: list[Pages] = field(default_factory=list)
+    people: dict[str, Person] = field(default_factory=lambda: defaultdict(Person))
+
+    @property
+    def added_cards(self) -> dict[str, Cards]:
+        return {kind: cards for pages in self.added for kind, cards in pages.cards.items()}
 
     def workspace_now(self) -> Workspace:
         """With the settings as they are on disk, since approvers change while we run."""
@@ -65,6 +95,9 @@ class Site:
                 form_key=self.gate.form_key(request),
                 remembered_name=unquote(request.cookies.get(NAME_COOKIE, "")),
                 outcome=outcome,
+                preview=getattr(request.state, "preview", None),
+                links=[link for pages in self.added for link in pages.links],
+                kinds=_KINDS | {kind: cards.title for kind, cards in self.added_cards.items()},
                 typed=getattr(request.state, "typed", {}),
                 address=getattr(request.state, "back", None),
                 **shown,
@@ -75,7 +108,7 @@ class Site:
             response.delete_cookie(_NEWS_COOKIE)
         return response
 
-    async def form(self, request: Request, *, most_kb: int = 32) -> Mapping[str, str]:
+    async def form(self, request: Request, *, most_kb: int = 32) -> Form:
         """The only way to read a POST, so none can skip the check against forgery."""
         body = b""
         async for chunk in request.stream():
@@ -84,6 +117,7 @@ class Site:
                 raise HTTPException(413, f"That form is over {most_kb} kB. Shorten the reason.")
         fields = dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
         self.gate.check_form(request, fields.get("key", ""))
+        request.state.typed = fields
         return fields
 
 
@@ -99,6 +133,14 @@ def or_not_found() -> Iterator[None]:
 def period_in(request: Request) -> str:
     with or_not_found():
         return parse_period(request.path_params["period"])
+
+
+def day_in(form: Form, name: str) -> date | None:
+    text = form.get(name, "").strip()
+    try:
+        return date.fromisoformat(text) if text else None
+    except ValueError:
+        raise SettlementError(f"{text[:40]!r} is not a day. Write it like 2026-10-03.") from None
 
 
 def download(pdf: bytes, name: str) -> Response:

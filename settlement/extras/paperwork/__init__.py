@@ -14,3 +14,8 @@ def commands() -> list[Command]:
         ),
         Command("resend", f"{__name__}.command:resend", "Answer a customer"),
     ]
+
+
+@hookimpl
+def dashboard_pages() -> str:
+    return f"{__name__}.dashboard:pages"

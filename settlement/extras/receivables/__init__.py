@@ -9,3 +9,8 @@ def commands() -> list[Command]:
         Command("debt", f"{__name__}.debt_command:debt", "Get paid"),
         Command("statement", f"{__name__}.statement_command:statement", "Answer a customer"),
     ]
+
+
+@hookimpl
+def dashboard_pages() -> str:
+    return f"{__name__}.dashboard:pages"

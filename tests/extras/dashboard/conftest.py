@@ -19,6 +19,7 @@ class Page(HTMLParser):
         super().__init__()
         self.status, self.headers, self.body = response.status, response.headers, body
         self.text, self.links, self.forms = "", [], []
+        self.seen = None  # What Confirm sends, if the page has a preview.
         self.feed(body.decode() if response.content_type == "text/html" else "")
         self.text = " ".join(self.text.split())
 
@@ -28,6 +29,8 @@ class Page(HTMLParser):
             self.links.append(given["href"])
         elif tag == "form" and given.get("method") == "post":
             self.forms.append({})
+        elif given.get("name") == "seen":
+            self.seen = given["value"]
         elif given.get("type") == "hidden":
             self.forms[-1][given["name"]] = given["value"]
 
@@ -64,6 +67,12 @@ class Visitor:
 
     async def decide(self, form, action, by="finance-lead", **fields):
         return await self.post("/decide", form | {"action": action, "by": by} | fields)
+
+    async def confirm(self, form, action, **fields):
+        """Press the button, and then Confirm. Return both pages."""
+        preview = await self.decide(form, action, **fields)
+        assert preview.seen, preview.text
+        return preview, await self.decide(form, action, seen=preview.seen, **fields)
 
     async def wait_for(self, path, words):
         async with asyncio.timeout(60):

@@ -180,9 +180,9 @@ async def test_a_held_note_is_adjusted_and_many_are_approved_at_once(office, tab
     assert await fits_a_phone(tab)
     await tab.get_by_label("Percent off").fill("10%")
     await tab.get_by_role("button", name="Apply the adjustment").dblclick()
-    await expect(tab.locator("#outcome")).to_contain_text(
-        re.compile("33.48. It will still|already")
-    )
+    await expect(tab.locator(".preview dd")).to_have_text(["GBP 37.20", "GBP 33.48"])
+    await tab.get_by_role("button", name="Confirm").dblclick()
+    await expect(tab.locator("#outcome")).to_contain_text("33.48. It will still need approval")
     office.run(expect=3)
 
     await press(tab, "Approve many at once", "link")
@@ -232,6 +232,7 @@ async def test_support_finds_a_customer_and_finance_settles_their_invoice(office
     await expect(outcome).to_contain_text("Only GBP 37.20 of UK-000002 is left")
     await tab.get_by_label("Amount").fill("7.20")
     await press(tab, "Issue the credit note")
+    await press(tab, "Confirm")
     await expect(outcome).to_contain_text("Credit note UK-CN-000002 takes GBP 7.20 off UK-000002")
 
     for reference in ("Wrong one", "BACS 0042"):
@@ -240,11 +241,13 @@ async def test_support_finds_a_customer_and_finance_settles_their_invoice(office
         await tab.get_by_label("reference").fill(reference)
         assert await fits_a_phone(tab)
         await press(tab, "Record the payment")
+        await press(tab, "Confirm")
         await expect(outcome).to_have_text("Recorded GBP 30.00.")
         if reference == "Wrong one":
             await press(tab, "Reverse a payment", "link")
             await tab.get_by_label("Reason").fill("Another customer's")
             await press(tab, "Reverse the payment")
+            await press(tab, "Confirm")
             await expect(outcome).to_have_text("Reversed GBP 30.00.")
 
     await press(tab, "Send a document again", "link")
@@ -260,8 +263,9 @@ async def test_support_finds_a_customer_and_finance_settles_their_invoice(office
     await press(tab, "ÉCOLE Featherstonehaugh", "link")
     await expect(tab.locator(".headline")).to_have_text("Owes GBP 37.20")
     await expect(tab.locator(".badge")).to_have_text(["Invoiced", "Paid", "Cancelled"])
-    await expect(tab.locator(".books td")).to_have_text(["111.60", "-44.40", "-30.00", "37.20"])
-    await expect(tab.locator("main")).to_contain_text("Plan basic From 1 Jan 2026")
+    balance = tab.locator(".books").last.locator("td")
+    await expect(balance).to_have_text(["111.60", "-44.40", "-30.00", "37.20"])
+    await expect(tab.locator("main")).to_contain_text("Basic plan, 1 seat From 1 Jan 2026")
     assert await fits_a_phone(tab)
     async with tab.expect_download() as download:
         await press(tab, "Statement as a PDF", "link")
@@ -269,9 +273,15 @@ async def test_support_finds_a_customer_and_finance_settles_their_invoice(office
 
     await press(tab, "Owed", "link")
     await expect(tab.locator(".total td")).to_have_text(["37.20", *"–––––", "37.20"])
+    for width in (768, 1000):
+        await tab.set_viewport_size({"width": width, "height": 700})
+        assert await tab.locator(".broad").evaluate("e => e.scrollWidth <= e.clientWidth")
     assert await fits_a_phone(tab)
+    office.cli(f"record-payment ecole {MONTH} --reference Rest")
+    await expect(tab.get_by_role("heading", name="No invoice is unpaid")).to_be_visible()
+    office.cli(f"reverse-payment ecole {MONTH} --reference Rest --reason Mistake")
     office.add("ecole", plan="double", start=f"{MONTH}-20", name="École", collection="invoice")
-    await press(tab, "Month", "link")
+    await tab.get_by_text("More", exact=True).click()
     await press(tab, "Recurring revenue", "link")
     await expect(tab.locator(".total td")).to_have_text(["31.00", "–", "31.00", "–", "–", "62.00"])
     assert await fits_a_phone(tab)
@@ -286,7 +296,7 @@ async def test_support_finds_a_customer_and_finance_settles_their_invoice(office
 
 @pytest.mark.slow
 async def test_an_error_page_gives_the_cause_and_recovers_by_itself(office, postgres, tab):
-    await tab.goto("/debt")  # It doesn't poll, so the next page is the first to meet the fault.
+    await tab.goto("/search")  # It doesn't poll, so the next page is the first to meet the fault.
     name = office.sql("SELECT current_database()")[0][0]
     with psycopg.connect(postgres.url, autocommit=True) as admin:
         admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")

@@ -3,6 +3,8 @@
 Each entry has an account of its own, named after it.
 """
 
+import re
+
 import pytest
 
 from settlement.database.connect import open_database
@@ -113,9 +115,12 @@ class Person:
 
     async def _click(self, need, choice, fields):
         page = await self._visitor.get(f"/needs?kind={need.kind}")
-        assert f"{choice.label} {choice.result}" in page.text
+        assert re.search(rf"{choice.label}( GBP \S+)? {re.escape(choice.result)}", page.text)
         (form,) = (each for each in page.forms if each["need"] == need.id)
         answer = await self._visitor.decide(form, choice.action, why="Checked", **fields)
+        if choice.action == "redraft":
+            assert "New total GBP" in answer.text
+            answer = await self._visitor.decide(form, "redraft", why="Checked", seen=answer.seen)
         assert answer.status == 200, answer.text
         return answer.text
 

@@ -1,9 +1,7 @@
 import asyncio
 
-import pytest
-
 from settlement.extras.drill.backup import Backup
-from tests.money.helpers import DECLINED, SIGNED, bill, open_accounts, pass_time, refunded
+from tests.money.helpers import SIGNED, bill, open_accounts, pass_time, refunded
 from tests.support.office import BASIC_MINOR, MONTH
 
 
@@ -22,7 +20,7 @@ async def test_rejecting_the_reading_is_not_rejecting_the_bill(office, visitor):
         unversioned = {name: value for name, value in forms["bill"].items() if name != "version"}
         assert (await visitor.decide(unversioned, action)).status == 409
     said = (await visitor.decide(forms["reading"], "reject_reading")).text
-    assert "It now comes to GBP 37.20. The next run, or a worker, acts on it." in said
+    assert "It is priced without it, at GBP 37.20." in said
     await visitor.decide(forms["bill"], "reject", by="नमूना", why="Usage looks doubled")
 
     assert office.run(expect=3)["bill"]["state"] == "held"
@@ -98,6 +96,8 @@ async def test_a_dispute_is_closed_from_its_bills_page(office, sandbox, visitor)
 
 async def twice(visitor, form, action, **fields):
     """As a double click does. Both must be told of a success."""
+    if action in ("adjust", "redraft"):
+        fields["seen"] = (await visitor.decide(form, action, **fields)).seen
     pages = await asyncio.gather(*(visitor.decide(form, action, **fields) for _ in range(2)))
     assert [page.status for page in pages] == [200, 200]
     assert not any("Nothing was recorded" in page.text for page in pages)
@@ -112,7 +112,7 @@ async def test_a_double_click_decides_once(office, visitor):
     office.run(expect=3)
 
     for action, form in by_account(await visitor.get("/needs")).items():
-        await twice(visitor, form, action, percent_off="10")
+        await twice(visitor, form, action, percent_off="10" * (action == "adjust"))
     await twice(visitor, (await visitor.get("/needs")).forms[0], "redraft")
 
     decided = office.sql("SELECT event FROM thread_log WHERE person IS NOT NULL ORDER BY 1")
@@ -134,6 +134,7 @@ async def test_an_approver_replaces_the_models_reading(office, visitor):
         ({"waive_from": "3 March"}, "is not a day"),
         ({"end": "2026-04-02"}, "not in March 2026"),
         ({"percent_off": "5", "version": ""}, "has changed since you looked"),
+        ({"percent_off": "ten"}, "The percent off has the value 'ten'"),
     ):
         refused = await visitor.decide(form, "adjust", **fields)
         assert (refused.status, words in refused.text) == (409, True), words
@@ -142,7 +143,8 @@ async def test_an_approver_replaces_the_models_reading(office, visitor):
         "change_plan": "double",
         "change_plan_from": "2026-03-31",
     }
-    assert "It now comes to GBP 37.20" in (await visitor.decide(form, "adjust", **entered)).text
+    _, done = await visitor.confirm(form, "adjust", **entered)
+    assert "It now comes to GBP 37.20" in done.text
     office.run()
     assert office.paid() == [("acme", 3720)]  # 29 days at 1.00 and one at 2.00, with VAT.
 
@@ -206,12 +208,3 @@ async def test_a_decision_comes_back_to_its_page_and_place(office, visitor):
     assert late.status == 409
     assert "already rejected by finance-lead" in late.text
     assert "Your reason was: Looked at the usage" in late.text
-
-
-@pytest.mark.slow
-async def test_a_payment_is_not_booked_in_the_year_26(office, visitor):
-    bill(office, acme=DECLINED)
-    form = (await visitor.get(f"/months/{MONTH}/bill?account=acme&form=record_payment")).forms[-1]
-    page = await visitor.decide(form, "record_payment", reference="R-1", day="0026-04-02")
-    assert (page.status, "year in full" in page.text) == (409, True)
-    assert office.sql("SELECT FROM transfers") == []

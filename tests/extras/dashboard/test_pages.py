@@ -132,7 +132,7 @@ async def test_the_audit_runs_on_request_and_explains_a_missing_key(office, sand
     keyless = Workspace.load(office.folder, {"SETTLEMENT_DATABASE_URL": office.database_url})
     path = f"/months/{MONTH}/audit"
 
-    for workspace, words in ((keyless, "STRIPE_API_KEY is not set"), (None, "Unknown refund acme")):
+    for workspace, words in ((keyless, "STRIPE_API_KEY is not set"), (None, "Unknown refund Acme")):
         visitor = await (await serve(workspace)).sign_in()
         page = await visitor.get(path)
         assert "Run the audit" in page.text

@@ -45,6 +45,7 @@ async def overview_page(site: Site, history: History, request: Request) -> Respo
             period=period,
             counts=await status.counts(sql, period),
             totals=totals,
+            days=await overview.days(sql, period),
             charts=await history.charts(sql, period, totals),
             workers=await overview.workers(sql, most_gone=4),
             interruptions=await overview.interruptions(sql, period),
@@ -63,6 +64,7 @@ async def bills_page(site: Site, request: Request) -> Response:
             "bills.html",
             period=period,
             states=status.STATES,
+            days=await overview.days(sql, period),
             listing=await _listing(request, sql, period, _ROWS_A_PAGE),
         )
 

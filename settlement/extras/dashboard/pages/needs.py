@@ -3,19 +3,25 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
+from markupsafe import Markup
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from settlement.billing.drafts import Draft, Unbillable
 from settlement.billing.periods import Period
+from settlement.billing.pricing import price
+from settlement.bills import bills
 from settlement.corrections import refunds
 from settlement.corrections.refunds import Ticket
 from settlement.decisions import approvals
 from settlement.decisions.approvals import Approval
 from settlement.extras.dashboard import choices, overview
 from settlement.extras.dashboard.overview import Evidence
+from settlement.extras.dashboard.rendering import bill_link, customer_link
 from settlement.extras.dashboard.site import Site
 from settlement.gate import Target
 from settlement.ledger.sql import Sql
@@ -34,6 +40,11 @@ class Card:
     evidence: Evidence | None
     refund: Ticket | None
     plans: Sequence[str]
+    choices: Mapping[str, Choice]
+    link: str | None
+    """To its bill, or else to its customer."""
+    without_note: Draft | None
+    more_fields: Markup | None
 
     @property
     def adjustable(self) -> Period | None:
@@ -45,10 +56,6 @@ class Card:
     def version(self) -> str:
         """Changes whenever a decision made on this card would be about something else."""
         return self.approval.draft if self.approval else self.need.since.isoformat()
-
-    @property
-    def choices(self) -> Mapping[str, Choice]:
-        return choices.buttons(self.need)
 
 
 def page_number(text: str) -> int:
@@ -72,7 +79,7 @@ async def show(site: Site, request: Request, kind: str, number: int) -> Response
             sql,
             "needs.html",
             period=None,
-            cards=await cards_for(sql, found[:_CARDS_A_PAGE]),
+            cards=await cards_for(site, request, sql, found[:_CARDS_A_PAGE]),
             kind=kind,
             page=number,
             has_more=len(found) > _CARDS_A_PAGE,
@@ -92,26 +99,47 @@ async def approvals_page(site: Site, request: Request) -> Response:
         )
 
 
-async def cards_for(sql: Sql, found: Sequence[Need]) -> list[Card]:
+async def cards_for(site: Site, request: Request, sql: Sql, found: Sequence[Need]) -> list[Card]:
     evidence = await overview.evidence(sql, [need.subject for need in found])
     names = await overview.names(sql, [need.account for need in found])
     plans = await overview.plans(sql, [need.subject for need in found])
-    return [
-        Card(
-            need,
-            names.get(need.account, need.account),
-            await _approval(sql, need),
-            evidence.get(need.subject),
-            await refunds.find(sql, need.ticket) if need.ticket else None,
-            plans.get(need.subject, ()),
+    typed, cards = getattr(request.state, "typed", {}), []
+    settings = site.workspace.settings
+    for need in found:
+        buttons, approval, fields = choices.buttons(need, site.added_cards), None, None
+        if need.kind == "approval":
+            approval = await choices.approval_of(
+                sql, Target(need.account, need.period, need.ticket)
+            )
+            if not approval:  # It changed as we looked.
+                continue
+            buttons |= await choices.objections(sql, settings, approval)
+        if (added := site.added_cards.get(need.kind)) and added.fields:
+            fields = await added.fields(sql, need, typed if typed.get("need") == need.id else {})
+        cards.append(
+            Card(
+                need,
+                names.get(need.account, need.account),
+                approval,
+                evidence.get(need.subject),
+                await refunds.find(sql, need.ticket) if need.ticket else None,
+                plans.get(need.subject, ()),
+                buttons,
+                _link(need, is_customer=need.account in names),
+                await _without_note(sql, need),
+                fields,
+            )
         )
-        for need in found
-    ]
+    return cards
 
 
-async def _approval(sql: Sql, need: Need) -> Approval | None:
-    if need.kind != "approval":
-        return None
-    target = Target(need.account, need.period, need.ticket)
-    waiting = await approvals.pending(sql, need.period, account=need.account)
-    return next((each for each in waiting if each.target == target), None)
+def _link(need: Need, *, is_customer: bool) -> str | None:
+    if need.bill_id:
+        return bill_link(need.account, need.period)
+    return customer_link(need.account) if is_customer else None
+
+
+async def _without_note(sql: Sql, need: Need) -> Draft | None:
+    with suppress(Unbillable):
+        return price((await bills.load(sql, need.subject)).inputs) if need.note else None
+    return None

@@ -4,26 +4,23 @@ import asyncio
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from heapq import nlargest
-from typing import TYPE_CHECKING
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from settlement.billing.periods import Period
+from settlement.extras.accountant.recurring import Recurring, recurring_revenue
 from settlement.extras.dashboard import overview
 from settlement.extras.dashboard.site import Site, period_in
 
-if TYPE_CHECKING:
-    from settlement.extras.accountant.recurring import Recurring
-
-_MONTHS, _MOST_MOVES = 3, 20
+_MONTHS, _MOST_MOVES = 3, 10
 _PATIENCE_SECONDS = 1
 _KEEP_FACTOR = 20  # A result is kept for this many times as long as it took.
 
 
 @dataclass(frozen=True)
 class Result:
-    revenue: "Recurring"
+    revenue: Recurring
     as_of: datetime
     keep_until: datetime
 
@@ -37,12 +34,20 @@ class Revenues:
         period = str(Period.holding(period_in(request)))
         result = await self._result(period)
         moves = [each for each in result.revenue.moves if each.period == period] if result else []
-        largest = nlargest(_MOST_MOVES, moves, key=lambda move: abs(move.amount_minor))
+        largest = [
+            move
+            for currency in sorted({each.currency for each in moves})
+            for move in nlargest(
+                _MOST_MOVES,
+                (each for each in moves if each.currency == currency),
+                key=lambda each: abs(each.amount_minor),
+            )
+        ]
         async with self._site.database.snapshot() as sql:
             return await self._site.page(
                 request,
                 sql,
-                "revenue.html",
+                "accountant/revenue_page.html",
                 period=period,
                 result=result,
                 moves=largest,
@@ -61,8 +66,6 @@ class Revenues:
         return task.result() if task.done() else None
 
     async def _work_out(self, last: Period) -> Result:
-        from settlement.extras.accountant.recurring import recurring_revenue
-
         started, settings = datetime.now(UTC), self._site.workspace_now().settings
         async with self._site.database.snapshot() as sql:
             revenue = await recurring_revenue(sql, settings, last.plus(1 - _MONTHS), last)

@@ -1,4 +1,4 @@
-"""The audit reads Stripe, which can take minutes, so it runs on request and in the background."""
+"""The dashboard's page. An audit can take minutes, so it runs on request, in the background."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -7,27 +7,48 @@ from logging import getLogger
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
 
 from providers.contracts import ProviderError
 from settlement import wiring
+from settlement.bills.bills import IN_PERIOD
 from settlement.errors import SettlementError
 from settlement.extras.audit.month import Audit, audit
 from settlement.extras.dashboard import overview
+from settlement.extras.dashboard.additions import Link, Pages
 from settlement.extras.dashboard.site import Site, period_in
+from settlement.ledger.sql import Sql
 
 log = getLogger(__name__)
 
 _FRESH_FOR = timedelta(hours=1)  # We can't see what changes at Stripe.
 
 
+@dataclass(frozen=True)
+class Mark:
+    """How far the records had got."""
+
+    entry: int
+    log: int
+
+
 @dataclass
 class Run:
     """Still going while it has neither a result nor a problem."""
 
-    mark: overview.Mark
+    mark: Mark
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     result: Audit | None = None
     problem: str = ""
+
+
+def pages(site: Site) -> Pages:
+    audits, path = Audits(site), "/months/{period}/audit"
+    site.closing.push_async_callback(audits.aclose)
+    return Pages(
+        routes=[Route(path, audits.page), Route(path, audits.start, methods=["POST"])],
+        links=[Link("Audit", "/months/{month}/audit", "tab")],
+    )
 
 
 class Audits:
@@ -47,13 +68,17 @@ class Audits:
         period = period_in(request)
         async with self._site.database.snapshot() as sql:
             run = self._runs.get(period)
+            named = (
+                [each.account or "" for each in run.result.findings] if run and run.result else []
+            )
             return await self._site.page(
                 request,
                 sql,
-                "audit.html",
+                "audit/dashboard.html",
                 period=period,
                 run=run,
-                is_overtaken=run and await overview.has_changed(sql, period, run.mark),
+                names=await overview.names(sql, named),
+                is_overtaken=run and await _has_changed(sql, period, run.mark),
                 is_old=run and datetime.now(UTC) - run.started_at > _FRESH_FOR,
             )
 
@@ -61,7 +86,7 @@ class Audits:
         await self._site.form(request)
         period = period_in(request)
         async with self._site.database.session() as sql:
-            mark = await overview.mark(sql)
+            mark = await _mark(sql)
         if period not in self._tasks or self._tasks[period].done():
             self._runs[period] = Run(mark)
             self._tasks[period] = asyncio.create_task(self._audit(period, self._runs[period]))
@@ -78,3 +103,24 @@ class Audits:
         except Exception as error:
             log.debug("The traceback:", exc_info=True)
             run.problem = f"Unexpected {type(error).__name__}. Try: settlement audit {period}"
+
+
+async def _mark(sql: Sql) -> Mark:
+    row = await sql.one(
+        """SELECT (SELECT coalesce(max(id), 0) FROM journal) AS entry,
+                  (SELECT coalesce(max(id), 0) FROM thread_log) AS log"""
+    )
+    return Mark(**row._asdict())
+
+
+async def _has_changed(sql: Sql, period: str, since: Mark) -> bool:
+    """Whether money has been booked for the month, or anyone has worked on one of its bills."""
+    return bool(
+        await sql.run(
+            f"""SELECT FROM (SELECT bill_id FROM journal WHERE id > %(entry)s UNION ALL
+                            SELECT thread_id FROM thread_log WHERE id > %(log)s) news
+               WHERE (SELECT {IN_PERIOD} FROM bills WHERE id = bill_id) LIMIT 1""",
+            period=period,
+            **vars(since),
+        )
+    )
