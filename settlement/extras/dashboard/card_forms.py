@@ -117,7 +117,7 @@ async def _unchanged_need(site: Site, target: Target, form: Form) -> Need:
         found = await needs.needs(sql, period=target.period, account=target.account)
     for need in found:
         if need.id == form.get("need"):  # It may have been dealt with, and have come back.
-            if need.since.isoformat() != form.get("version"):
+            if choices.version(need) != form.get("version"):
                 raise SettlementError("That has changed since you looked at it. Look again.")
             return need
     raise Outdated("That has been dealt with since you looked. Look again.")

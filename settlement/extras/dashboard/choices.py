@@ -1,5 +1,6 @@
 """Which entries of the table of choices a card has as buttons. The others show as commands."""
 
+import hashlib
 from collections.abc import Container
 from contextlib import suppress
 
@@ -26,6 +27,11 @@ def buttons(need: Need, added_kinds: Container[str] = ()) -> dict[str, Choice]:
         for each in need.choices
         if each.is_resolve or each.action in _OTHER_COMMANDS or need.kind in added_kinds
     }
+
+
+def version(need: Need) -> str:
+    """Changes with anything that a card says, and when a need that was dealt with comes back."""
+    return hashlib.sha256(repr((need.since, need.reason, need.choices)).encode()).hexdigest()[:16]
 
 
 async def approval_of(sql: Sql, target: Target) -> Approval | None:

@@ -128,7 +128,7 @@ async def test_old_revisions_days_and_findings_each_have_a_page(office, sandbox,
     for link in {link for link in page.links if link.startswith("/")}:
         assert (await visitor.get(link)).status == 200, link
 
-    sandbox.refund(sandbox.records().paid[-1].id, 500)
+    sandbox.refund(sandbox.records().intents[-1].id, 500)
     path = "/months/2026-04/audit"
     await visitor.post(path, (await visitor.get(path)).forms[0])
     assert "/customer?account=acme" in (await visitor.wait_for(path, "Unknown refund")).links

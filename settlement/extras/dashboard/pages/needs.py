@@ -55,7 +55,7 @@ class Card:
     @property
     def version(self) -> str:
         """Changes whenever a decision made on this card would be about something else."""
-        return self.approval.draft if self.approval else self.need.since.isoformat()
+        return self.approval.draft if self.approval else choices.version(self.need)
 
 
 def page_number(text: str) -> int:
