@@ -86,7 +86,13 @@ class Period:
 
     @classmethod
     def of(cls, day: date) -> Self:
-        return cls(day.year, day.month)
+        return cls._shared(day.year, day.month)
+
+    @classmethod
+    @cache
+    def _shared(cls, year: int, month: int) -> Self:
+        """One for each month, so that its days are worked out once."""
+        return cls(year, month)
 
     def __str__(self) -> str:
         return f"{self.year}-{self.month:02}"
@@ -117,7 +123,7 @@ class Period:
 
     def plus(self, months: int) -> Self:
         years, month = divmod(self.month - 1 + months, 12)
-        return type(self)(self.year + years, month + 1)
+        return self._shared(self.year + years, month + 1)
 
     def starts_at(self, zone: str) -> datetime:
         return datetime.combine(self.first_day, time(), ZoneInfo(zone)).astimezone(UTC)

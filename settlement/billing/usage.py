@@ -123,11 +123,14 @@ def usage_periods(
 
 def hand_out(usage: Sequence[DailyUsage], periods: Sequence[UsagePeriod], names: set[str]) -> None:
     """Give each period the usage that it prices. `names` are all the account's subscriptions."""
+    metered = defaultdict[str, list[UsagePeriod]](list)
+    for each in periods:
+        for meter in {charge.meter for charge in each.plan.charges}:
+            metered[meter].append(each)
     for day in usage:
         if day.subscription is not None and day.subscription not in names:
             raise _unnamed(day, f"is for {day.subscription!r}, and no subscription has that name")
-        metered = (e for e in periods if any(c.meter == day.meter for c in e.plan.charges))
-        takers = [each for each in metered if each.covers(day)]
+        takers = [each for each in metered[day.meter] if each.covers(day)]
         if len(takers) > 1:
             both = " and ".join(each.subscription for each in takers[:2])
             raise _unnamed(day, f"is priced by the subscriptions {both}")
