@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Container
 from contextlib import suppress
+from dataclasses import replace
 
 from settlement.billing.drafts import Unbillable
 from settlement.billing.money import spoken
@@ -21,12 +22,14 @@ _OTHER_COMMANDS = ("approve", "refund_again", "dismiss_note", "revoke", "redraft
 
 
 def buttons(need: Need, added_kinds: Container[str] = ()) -> dict[str, Choice]:
-    """By action, in the order to offer them."""
-    return {
-        each.action: each
-        for each in need.choices
-        if each.is_resolve or each.action in _OTHER_COMMANDS or need.kind in added_kinds
-    }
+    """By action, in the order to offer them. Several commands of one kind share a button."""
+    found: dict[str, Choice] = {}
+    for each in need.choices:
+        if earlier := found.get(each.action):
+            found[each.action] = replace(earlier, result=f"{earlier.result} {each.result}")
+        elif each.is_resolve or each.action in _OTHER_COMMANDS or need.kind in added_kinds:
+            found[each.action] = each
+    return found
 
 
 def version(need: Need) -> str:

@@ -37,6 +37,8 @@ class Preview(Exception):
     database: Within
     figures: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    basis: str = ""
+    """Whatever else is on the page, and mustn't change before it is confirmed."""
     digest: str = ""
 
     def show(self, label: str, amount_minor: int, currency: str) -> None:
@@ -52,7 +54,7 @@ async def previewing(database: Database, form: Form) -> AsyncIterator[Preview]:
     async with database.transaction() as sql:
         yield (preview := Preview(Within(sql)))
         asked = {name: value for name, value in form.items() if value and name not in _FREE}
-        shown = json.dumps([asked, preview.figures, preview.notes], sort_keys=True)
+        shown = json.dumps([asked, preview.figures, preview.notes, preview.basis], sort_keys=True)
         preview.digest = hashlib.sha256(shown.encode()).hexdigest()
         if form.get("seen") != preview.digest:
             raise preview

@@ -41,3 +41,8 @@ async def doctor_checks(workspace: Any) -> list[Check]:
     from settlement.extras.webhooks.endpoint import check
 
     return [check(workspace)]
+
+
+@hookimpl
+def dashboard_pages() -> str:
+    return f"{__name__}.dashboard:pages"

@@ -27,7 +27,7 @@ GONE = "It answered 410 Gone, so nothing more is sent to it."
 GIVE_UP_AFTER = timedelta(days=3)
 _BACKOFF_SECONDS = (5, 300, 1800, 7200, 18_000, 36_000, 50_400, 72_000, 86_400)
 
-_CHOICES = (
+CHOICES = (
     Choice("retry", "Send them again", "Each keeps its id.", "settlement webhooks --retry"),
     Choice("dismiss", "Don't send them", "Your app isn't told.", "settlement webhooks --dismiss"),
 )
@@ -202,4 +202,4 @@ async def needs(sql: Sql) -> list[Need]:
         return []
     reason = f"{count(row.failed, 'webhook')} could not be delivered to your app. {row.problem}"
     about = ("webhook:failed", "webhook", "undelivered", "", "", None)
-    return [Need(*about, reason, row.since, None, "", _CHOICES)]
+    return [Need(*about, reason, row.since, None, "", CHOICES)]
