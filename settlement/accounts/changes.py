@@ -57,8 +57,8 @@ async def drop_harmless(sql: Sql) -> None:
 async def outstanding(sql: Sql) -> list[Changed]:
     """Those that touch an account that has been billed."""
     rows = await sql.all(
-        f"""SELECT account, array_remove(array_agg(id), NULL) AS ids,
-                array_remove(array_agg(import_id), NULL) AS usage_imports
+        f"""SELECT account, array_remove(array_agg(id ORDER BY id), NULL) AS ids,
+                array_remove(array_agg(import_id ORDER BY import_id), NULL) AS usage_imports
             FROM (SELECT account, id, NULL::bigint AS import_id FROM changes c
                   WHERE EXISTS (SELECT FROM billed_months WHERE account = c.account)
                      OR EXISTS (SELECT FROM items WHERE account = c.account)

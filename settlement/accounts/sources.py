@@ -146,6 +146,10 @@ _MAY_OWE_FOR_A_MONTH = """subscribed
     OR EXISTS (SELECT FROM changes WHERE account = a.id)
     OR EXISTS (SELECT FROM usage_changes WHERE account = a.id)"""
 
+# What stops an earlier day's bill from being drafted would stop one more every day.
+_HAS_A_HELD_DAY = """a.id IN (SELECT account FROM threads JOIN bills USING (id)
+    WHERE hold IS NOT NULL AND inputs IS NULL AND length(period) = 10 AND period < %(period)s)"""
+
 _SAME = "FROM subscriptions o WHERE (o.account, o.subscription) = (a.id, s.subscription)"
 # The column `{0}` of the row `s`, or of the earlier row from which it inherits the field `{1}`.
 _KEPT = f"""(SELECT o.{{0}} {_SAME} AND o.first_day <= s.first_day AND '{{1}}' <> ALL(o.inherits)
@@ -219,7 +223,7 @@ async def candidates(
         f"""SELECT * FROM (
                 SELECT a.id, a.seller, z.zone,
                     EXISTS (SELECT FROM bills WHERE account = a.id AND period = %(period)s)
-                        AS billed,
+                        OR {_HAS_A_HELD_DAY if day else "false"} AS billed,
                     EXISTS ({_LIVE_ROWS}) AS subscribed,
                     EXISTS ({_LIVE_ROWS} AND plan = ANY(%(with_fee)s::text[]) AND {_HAS_FEE})
                         AS has_fee

@@ -256,12 +256,27 @@ async def find(sql: Sql, account: str, period: str, revision: int | None = None)
         period=period,
         revision=revision,
     )
+    if row is None and (days := await days_billed(sql, account, period)):
+        raise SettlementError(
+            f"{account!r} has no bill for {period} itself. Name one of its days: {', '.join(days)}."
+        )
     if row is None:
         raise SettlementError(
             f"There is no bill for {account!r} in {period}. "
             f"To list that month's bills, run: settlement status {period}"
         )
     return _bill(row)
+
+
+async def days_billed(sql: Sql, account: str, month: str) -> list[str]:
+    """The days in that month for which the account has a bill."""
+    rows = await sql.all(
+        f"""SELECT DISTINCT period FROM bills
+            WHERE account = %(account)s AND {IN_PERIOD} AND period <> %(period)s ORDER BY 1""",
+        account=account,
+        period=month,
+    )
+    return [row.period for row in rows]
 
 
 async def of_account(sql: Sql, account: str) -> list[Bill]:

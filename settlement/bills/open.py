@@ -170,13 +170,17 @@ def _still_open(period: str) -> SettlementError:
 
 
 async def _parked(sql: Sql, period: str) -> list[str]:
-    """This month's, and from any month: cancellations, refunds, mail and whatever met an outage."""
+    """This period's, and from any: cancellations, refunds, mail and whatever met an outage.
+
+    Cron runs each day only once, so a later run also looks again at a day's bill that is held.
+    """
     rows = await sql.all(
         f"""SELECT id FROM threads t
            WHERE finished_at IS NULL AND epoch > 0
              AND (kind <> 'bill' OR retries > 0 OR EXISTS (
                  SELECT FROM bills
-                 WHERE id = t.id AND ({bills.IN_PERIOD} OR unwinding IS NOT NULL)))""",
+                 WHERE id = t.id AND ({bills.IN_PERIOD} OR unwinding IS NOT NULL
+                                      OR hold IS NOT NULL AND length(period) = 10)))""",
         period=period,
     )
     return [row.id for row in rows]

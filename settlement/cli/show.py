@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from settlement.bills import bills
 from settlement.cli import bill_report
 from settlement.cli.common import Account, ConfigOption, Month, with_database
 from settlement.cli.output import say
@@ -30,6 +31,8 @@ def show(
     """
 
     async def job(workspace: Workspace, database: Database) -> None:
+        async with database.session() as sql:
+            days = await bills.days_billed(sql, account, month)
         try:
             async with database.snapshot() as sql:
                 bill_report.print_story(await timeline.tell(sql, account, month), in_detail=detail)
@@ -37,10 +40,13 @@ def show(
             previews = preview(database, workspace.settings, month, account)
             if not (found := [each async for each in previews]):
                 raise
-            say(f"{account}: {month}, not billed yet", "bold")
+            standing = "not billed yet" if found[0].draft or not days else "nothing more to bill"
+            say(f"{account}: {month}, {standing}", "bold")
             if found[0].draft:
                 bill_report.print_arithmetic(found[0].draft)
             for flag in found[0].flags:
                 say(flag, "yellow")
+        if days:
+            say(f"Its days have bills of their own: {', '.join(days)}. To see one, give its day.")
 
     with_database(config, job)

@@ -48,16 +48,12 @@ def stands_for(bill: Bill, pricing: Pricing) -> list[Difference]:
 
 
 async def question(sql: Sql, bill: Bill, difference: Difference) -> str:
-    unpaid = await sql.all(
-        f"""SELECT number FROM bills b JOIN documents ON cause = b.id
-            WHERE account = %(account)s AND {bills.IS_OPENING} AND state = 'invoiced' ORDER BY 1""",
-        account=bill.account,
-    )
-    numbers = ", ".join(row.number for row in unpaid)
+    unpaid = await opening.unpaid(sql, bill.account, bill.currency)
+    numbers = ", ".join(each.invoice or "" for each in unpaid)
     return (
         f"{_term(difference)} was billed before Settlement. Check that it was invoiced as the rows "
         "describe it, and hasn't been credited there."
-        + f" The credit won't come off what is unpaid from then ({numbers})."
+        + f" It will come off what is unpaid from then ({numbers})."
         * bool(unpaid)
     )
 

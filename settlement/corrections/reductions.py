@@ -196,6 +196,8 @@ async def _issue(sql: Sql, settings: Settings, ticket: Ticket, reduction: Reduct
     await credit_notes.issue(sql, settings, ticket)
     if note := await documents.caused_by(sql, ticket.id):
         record.issue(sql, reduction.bill, reduction.items, note.draft, cause=ticket.id)
+    if is_opening(reduction.bill.period):
+        await opening.set_off(sql, reduction.bill, cause=ticket.id)
     agreements.decide_reach(sql, reduction.pricing.reaching(reduction.differences), "term")
 
 

@@ -59,9 +59,11 @@ def _tell_of_endings(
     batch: Batch, accounts: dict[str, tuple[list[Subscription], list[Subscription]]]
 ) -> None:
     """`accounts` has each one's rows before and after the import."""
-    cut, stopped, doubled = [], [], []
+    cut, stopped, doubled, bound = [], [], [], []
+    waits = {name for name, plan in batch.settings.plans.items() if plan.reductions == "at_renewal"}
     for account, rows in accounts.items():
         before, after = (resolved([row.priced for row in each]) for each in rows)
+        bound += [account] * any(row.plan in waits for row in before)
         known = set(endings.superseded(before))
         cut += [
             f"{account}: {endings.takeover(*pair)}"
@@ -88,6 +90,8 @@ def _tell_of_endings(
         "These rows give way to another. If that is an add-on, give it a name in the column "
         "`subscription`, and import all the account's rows with --replace.": cut,
         "These accounts stop being billed.": stopped,
+        'With reductions = "at_renewal", fewer seats or an end take effect only when the term '
+        "ends. `settlement mrr` shows what is coming for these:": bound,
         "These look like one subscription under two names, and both will be billed. To keep only "
         "the file's rows, import it with --replace.": doubled,
     }
@@ -95,4 +99,4 @@ def _tell_of_endings(
 
 
 def _segments(rows: list[Subscription], month: Period) -> object:
-    return segments([row.priced for row in rows], month)
+    return segments([e.priced for e in rows], month), {e.billed_through for e in rows} - {None}

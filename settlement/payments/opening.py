@@ -7,13 +7,15 @@ It begins life invoiced and on terms, so no card is ever charged for it. Its ent
 from datetime import date
 
 from settlement.billing.drafts import Document
+from settlement.billing.periods import is_opening
 from settlement.bills import bills, states
-from settlement.bills.bills import Collection
+from settlement.bills.bills import Bill, Collection
 from settlement.bills.open import open_elsewhere
 from settlement.books import journal
 from settlement.documents import documents
+from settlement.ledger import leases
 from settlement.ledger.sql import Sql
-from settlement.payments import payments
+from settlement.payments import payments, settle
 
 
 async def next_period(sql: Sql, account: str, day: date) -> str:
@@ -54,13 +56,33 @@ async def add_paid(sql: Sql, seller: str, invoice: Document) -> str:
     return bill_id
 
 
-def post_paid(sql: Sql, bill: bills.Bill) -> None:
+def post_paid(sql: Sql, bill: Bill) -> None:
     """Two entries that cancel out, and leave room for the credit note."""
     kinds: tuple[journal.Kind, ...] = ("invoiced", "received")
     for kind in kinds:
         journal.post(
             sql, bill.id, kind, bill.total_minor, cause=bill.id, book="opening", event="elsewhere"
         )
+
+
+async def unpaid(sql: Sql, account: str, currency: str) -> list[Bill]:
+    """Oldest first."""
+    old = (each for each in await bills.of_account(sql, account) if is_opening(each.period))
+    return [each for each in old if each.state == "invoiced" and each.currency == currency]
+
+
+async def set_off(sql: Sql, credited: Bill, *, cause: str) -> None:
+    """Those days may never have been paid for, so their credit comes off any old debt first."""
+    balance_minor = await journal.locked_balance(sql, credited.account, credited.currency)
+    left_minor = min(credited.total_minor, -balance_minor)
+    for each in await unpaid(sql, credited.account, credited.currency):
+        await leases.lock(sql, each.id)
+        old = await bills.lock(sql, each.id)
+        if old.collection and (used_minor := min(left_minor, old.position.owed)) > 0:
+            journal.post(sql, old.id, "credit_used", used_minor, cause=f"{cause}/{old.id}")
+            await settle.book(sql, await bills.load(sql, old.id), old.collection)
+            await leases.wake(sql, old.id)
+            left_minor -= used_minor
 
 
 async def _add(sql: Sql, seller: str, invoice: Document, import_id: int | None) -> str:

@@ -61,6 +61,20 @@ def test_a_day_that_is_killed_as_it_charges_is_finished_by_its_month(seller, off
     assert seller.documents("signed") == [("invoice", "438.00")]
 
 
+@pytest.mark.slow
+def test_a_held_day_is_tried_again_and_later_days_open_no_more(seller, office):
+    seller.subscribe("abroad", "year", "09-15")
+    office.load("accounts", {"account": "abroad", "country": "FR"})
+    for day in (15, 16, 17):
+        office.cli(f"run 2024-09-{day}", expect=3)
+    assert [e["period"] for e in office.cli("check --json", 3).json["waiting"]] == ["2024-09-15"]
+    assert "2024-09-15" in office.cli("approve abroad 2024-09 --by lead", expect=1).err
+
+    office.load("accounts", {"account": "abroad", "business": "yes"})
+    seller.run("09-18")
+    assert office.paid() == [("abroad", 36500)]
+
+
 def test_a_day_with_nothing_due_prices_nobody(seller, office):
     seller.first_period("09")
     seller.subscribe("year left grew_and_left moved_down", "year", "09-01", end="")

@@ -92,3 +92,34 @@ def test_both_systems_give_back_what_each_charged(seller, office):
     assert seller.costs() == {"acme": "508.80"}
     for month in ("09", "10", "11"):
         office.cli(f"audit 2024-{month}")
+
+
+@pytest.mark.slow
+def test_credit_for_an_old_term_comes_off_the_old_debt_first(seller, office):
+    seller.subscribe("owes_much owes_little", "year", "04-01", end="12-31")
+    (office.folder / "old.csv").write_text(
+        "account,number,date,currency,owed\n"
+        "owes_much,A-1,2024-04-01,GBP,438.00\nowes_little,A-2,2024-04-01,GBP,8.00\n"
+    )
+    old = office.cli("import balances old.csv --json").json["id"]
+    questions = seller.run_and_approve("09-02", "owes_much owes_little")
+    assert "A-1" in questions["owes_much"]
+
+    def owed():
+        debt = office.cli("debt --json").json
+        return [e["total"] for e in debt["debts"]], [e["amount"] for e in debt["balances"]]
+
+    assert owed() == (["330.00"], ["-100.00"])
+    seller.undo(old)
+    assert owed() == ([], ["-108.00", "-108.00"])
+
+
+@pytest.mark.slow
+def test_a_draft_that_billed_through_outdates_is_named(seller, office):
+    seller.subscribe("acme", "year", "2023-09-01")
+    seller.run("09-01", "acme")
+    (office.folder / "paid.csv").write_text("account,billed_through\nacme,2025-08-31\n")
+    assert "acme 2024-09-01" in office.cli("import subscriptions paid.csv").out
+    office.cli("redraft acme 2024-09-01 --by lead")
+    seller.run("09")
+    assert seller.costs() == {"acme": "0.00"}

@@ -35,13 +35,14 @@ async def _take_back_debt(sql: Sql, settings: Settings, bill_id: str, signature:
     await leases.lock(sql, bill_id)
     bill = await bills.lock(sql, bill_id)
     position, cause = bill.position, f"undone/{bill.id}"
-    if position.received or position.withheld or position.credit_used:
+    if position.received or position.withheld:
         raise SettlementError(
             f"{bill.invoice} has had a payment since, so nothing was taken back. Reverse that "
             "first, with `settlement reverse-payment` or by undoing its bank statement."
         )
     invoice, *_ = await documents.of_bill(sql, bill.id)
     signature.need_approver_if_large(settings, position.owed, bill.currency)
+    journal.post(sql, bill.id, "credit_used", -position.credit_used, cause=cause)
     journal.post(sql, bill.id, "written_off", -position.written_off, cause=cause)
     journal.post(
         sql,
