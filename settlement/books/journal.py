@@ -121,6 +121,25 @@ def post_overpaid(sql: Sql, bill_id: str, amount_minor: int, *, cause: str, till
     )
 
 
+def post_paid_back(
+    sql: Sql, account: str, amount_minor: int, currency: str, cause: str, reference: str
+) -> None:
+    """Credit that has been returned by transfer."""
+    sql.queue(
+        """INSERT INTO journal (cause, kind, event, debit, credit, amount_minor, reference, seller,
+                                account, currency, day)
+           SELECT %(cause)s, 'returned', 'paid_back', 'balance', 'bank', %(amount)s, %(reference)s,
+                  seller, id, %(currency)s, now()::date
+           FROM accounts WHERE id = %(account)s
+           ON CONFLICT DO NOTHING""",
+        cause=cause,
+        amount=amount_minor,
+        reference=reference,
+        account=account,
+        currency=currency,
+    )
+
+
 async def grant(
     sql: Sql,
     account: str,

@@ -178,8 +178,7 @@ def _print_details(report: Report) -> None:
         details.insert(0, f"Rejected{saved}:\n{listed(report.rejections, report.rejected)}")
     if report.unmatched:
         details += [
-            "Not matched, so not recorded. For one that is a customer's, use `settlement "
-            "record-payment`, or give its number in a column `invoice` and import the file again.",
+            "Not recorded. `settlement check` lists these until each is dealt with:",
             *(f"  {line}" for line in report.unmatched),
         ]
     if report.id:

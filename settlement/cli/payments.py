@@ -20,6 +20,9 @@ from settlement.decisions.transfers import record, reverse
 Reference = Annotated[
     str, typer.Option(help="The payment's identity, such as the bank's reference.")
 ]
+FeeOption = Annotated[
+    str | None, typer.Option(help="What a bank took on the way. The customer doesn't owe it.")
+]
 
 
 def record_payment(
@@ -31,6 +34,7 @@ def record_payment(
         str | None, typer.Option(help="What came in. By default, all that is owed.")
     ] = None,
     withheld: Annotated[str | None, typer.Option(help="Tax that the customer kept back.")] = None,
+    fee: FeeOption = None,
     date: Annotated[
         datetime | None, typer.Option(formats=["%Y-%m-%d"], help="When it came in.")
     ] = None,
@@ -52,7 +56,15 @@ def record_payment(
         "record a payment of",
         target,
         lambda db, settings: record(
-            db, settings, target, reference, signature, amount=amount, withheld=withheld, day=day
+            db,
+            settings,
+            target,
+            reference,
+            signature,
+            amount=amount,
+            withheld=withheld,
+            fee=fee,
+            day=day,
         ),
         yes=yes,
         config=config,
@@ -65,11 +77,14 @@ def reverse_payment(
     *,
     reference: Reference,
     reason: ReasonOption,
+    date: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="When the bank took it back.")
+    ] = None,
     by: AnyByOption = None,
     yes: YesOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Take back a recorded payment that was entered wrongly.
+    """Take back a recorded payment that was returned, or entered wrongly.
 
     Example: settlement reverse-payment acme 2026-10 --reference 0042 --reason "Another customer's"
     """
@@ -77,7 +92,9 @@ def reverse_payment(
     act(
         "reverse a payment of",
         target,
-        lambda db, settings: reverse(db, settings, target, reference, signature),
+        lambda db, settings: reverse(
+            db, settings, target, reference, signature, date and date.date()
+        ),
         yes=yes,
         config=config,
     )

@@ -62,9 +62,6 @@ def refund(
             thread_id = await tickets.adopt_by_invoice(
                 database, worker.services, invoice, adopt, name, signature
             )
-            if thread_id is None:
-                say(f"{invoice} was credited already, so {adopt} comes off the credit.")
-                return False
         else:
             thread_id = await tickets.request(
                 database, invoice, name, signature, amount=amount, message=message
@@ -100,7 +97,8 @@ async def see_ticket_through(worker: "Worker", thread_id: str, *, as_json: bool)
 def refund_json(result: Ticket) -> dict[str, object]:
     named = ("ticket", "invoice", "currency", "state", "credit_note", "detail")
     amount = plain(result.amount_minor, result.currency) if result.amount_minor else None
-    return {name: getattr(result, name) for name in named} | {"amount": amount}
+    amounts = {"amount": amount, "from_credit": plain(result.from_credit_minor, result.currency)}
+    return {name: getattr(result, name) for name in named} | amounts
 
 
 def _print_refund(result: Ticket, *, as_json: bool) -> None:
@@ -114,7 +112,12 @@ def _print_refund(result: Ticket, *, as_json: bool) -> None:
             state = "credited"
         if result.state == "processing":
             note = " A later run, or a worker, follows it to the end."
-        say(f"{result.ticket}: {spoken(minor, currency)} of {result.invoice}, {state}.{note}")
+        if result.reference:
+            state = state.replace("refunded", "paid back by transfer")
+        elif result.from_credit_minor and result.state in ("processing", "refunded"):
+            note += f" {spoken(result.from_credit_minor, currency)} came off the account's credit."
+        source = "credit" if result.reference else result.invoice
+        say(f"{result.ticket}: {spoken(minor, currency)} of {source}, {state}.{note}")
 
 
 def credit_note(

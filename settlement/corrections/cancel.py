@@ -162,7 +162,7 @@ async def _end_tickets(job: Job) -> None:
         if rest and rest.outcome.status not in ("rejected", "unsent"):
             return  # That sum is fixed. A ticket that has failed since is owed on top of it.
         await bills.lock(sql, job.id)
-        tickets = await refunds.of_bill(sql, job.id)
+        tickets = [each for each in await refunds.of_bill(sql, job.id) if not each.reference]
         unspent = [t.id for t in tickets if t.state in ("awaiting_approval", "granted", "failed")]
         for refund_id in unspent:
             await refunds.set_state(sql, refund_id, "refused", refunds.CANCELLED)

@@ -7,11 +7,14 @@ from settlement.books import journal
 from settlement.config import Settings
 from settlement.corrections import limits, refunds
 from settlement.corrections.refunds import Ticket
+from settlement.database import old_copy
 from settlement.documents import documents
 from settlement.ledger import leases
 from settlement.ledger.sql import Sql
 from settlement.mail import outbox
 from settlement.payments import incidents
+
+CREDIT_SPENT = "A bill has used that credit since this was asked for, so nothing was paid."
 
 
 async def issue(sql: Sql, settings: Settings, ticket: Ticket) -> None:
@@ -19,7 +22,14 @@ async def issue(sql: Sql, settings: Settings, ticket: Ticket) -> None:
     bill = await bills.lock(sql, ticket.bill_id)
     await refunds.set_state(sql, ticket.id, "refunded")
     buffer_mail(sql, ticket, "pending")
-    if ticket.credit_note:  # A refund that failed late, and has now been paid.
+    if ticket.is_credited:  # A refund that failed late, and has now been paid.
+        return
+    if ticket.reference:
+        # It has been sent, so if a bill has used the credit meanwhile, the next one collects it.
+        old_copy.refuse(sql)
+        about = (bill.account, ticket.amount_minor, bill.currency, ticket.id, ticket.reference)
+        journal.post_paid_back(sql, *about)
+    if not ticket.noted_minor:
         return
     if not ticket.moves_money:
         await absorb(sql, bill, ticket.amount_minor, ticket.id)
@@ -30,7 +40,7 @@ async def issue(sql: Sql, settings: Settings, ticket: Ticket) -> None:
         bill,
         settings,
         cause=ticket.id,
-        amount_minor=ticket.amount_minor,
+        amount_minor=ticket.noted_minor,
         # The model's words are for the approver, and never reach the customer.
         reason=(ticket.message is None and ticket.reason) or "Refund",
         is_refunded=ticket.moves_money,
@@ -40,9 +50,9 @@ async def issue(sql: Sql, settings: Settings, ticket: Ticket) -> None:
 async def _absorb_if_settled(sql: Sql, bill: Bill, ticket: Ticket) -> None:
     """Until its credit note, a refund is a debt, which may have been paid or written off."""
     debt_minor = max(-await limits.owed_back(sql, bill), 0)
-    if debt_minor < ticket.amount_minor and not await incidents.is_paid_twice(sql, bill):
+    if debt_minor < ticket.noted_minor and not await incidents.is_paid_twice(sql, bill):
         # Of a bill that is owing, `absorb` takes the debt first by itself.
-        settled_minor = ticket.amount_minor - (0 if bill.state in OWING else debt_minor)
+        settled_minor = ticket.noted_minor - (0 if bill.state in OWING else debt_minor)
         await absorb(sql, bill, settled_minor, ticket.id)
 
 
@@ -55,7 +65,8 @@ async def issue_or_ask(sql: Sql, settings: Settings, ticket: Ticket) -> None:
 
 
 def buffer_mail(sql: Sql, ticket: Ticket, status: outbox.Status) -> None:
-    outbox.buffer(sql, ticket.id, "credit_note", ticket.bill_id, ticket.id, status=status)
+    if ticket.noted_minor:
+        outbox.buffer(sql, ticket.id, "credit_note", ticket.bill_id, ticket.id, status=status)
 
 
 async def absorb(sql: Sql, bill: Bill, amount_minor: int, cause: str) -> None:

@@ -2,6 +2,7 @@
 
 from settlement.bills.bills import Bill
 from settlement.books import journal
+from settlement.corrections.refunds import IS_CREDITED
 from settlement.ledger.sql import Sql
 from settlement.payments import incidents
 
@@ -9,7 +10,7 @@ from settlement.payments import incidents
 async def creditable(sql: Sql, bill: Bill, other_than: str = "") -> int:
     """Less what other tickets, and refunds that are still to be adopted, have spoken for."""
     row = await sql.one(
-        """SELECT coalesce(sum(amount_minor), 0)::bigint AS minor FROM refunds r
+        """SELECT coalesce(sum(amount_minor - from_credit_minor), 0)::bigint AS minor FROM refunds r
            WHERE bill_id = %(id)s AND reserved AND id <> %(own)s
              AND NOT EXISTS (SELECT FROM documents WHERE cause = r.id)""",
         id=bill.id,
@@ -40,9 +41,10 @@ async def returnable(sql: Sql, bill: Bill, other_than: str = "") -> int:
 async def owed_back(sql: Sql, bill: Bill) -> int:
     """What we owe the customer on this invoice, apart from the tickets that will pay their own."""
     row = await sql.one(
-        """SELECT coalesce(sum(amount_minor), 0)::bigint AS minor FROM refunds r
-           WHERE bill_id = %(id)s AND state NOT IN ('refunded', 'refused')
-             AND EXISTS (SELECT FROM documents WHERE cause = r.id)""",
+        f"""SELECT coalesce(sum(CASE WHEN {IS_CREDITED} THEN amount_minor
+                                     WHEN state = 'processing' THEN from_credit_minor END),
+                            0)::bigint AS minor
+            FROM refunds r WHERE bill_id = %(id)s AND state NOT IN ('refunded', 'refused')""",
         id=bill.id,
     )
     return -bill.position.owed - int(row.minor)

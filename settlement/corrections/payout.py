@@ -4,7 +4,7 @@ from providers.contracts import Refund
 from settlement.billing.money import spoken
 from settlement.bills import approval, bills
 from settlement.bills.bills import Bill
-from settlement.corrections import credit_notes, limits, refunds, reversals, send_back
+from settlement.corrections import credit_notes, from_credit, limits, refunds, reversals, send_back
 from settlement.corrections.refunds import State, Ticket
 from settlement.job import Job
 from settlement.ledger import attempts, leases
@@ -67,6 +67,8 @@ async def check_entitlement(job: Job) -> State:
         if why := await _objection(sql, ticket, bill, at_provider):
             await refunds.set_state(sql, job.id, "refused", why)
             return "refused"
+        if not ticket.is_credited:
+            refunds.set_from_credit(sql, job.id, await _from_credit(sql, ticket, bill))
         pause = await approval.seek(
             sql, job.settings.approval, ticket.subject, ticket.question(job.settings)
         )
@@ -77,20 +79,31 @@ async def check_entitlement(job: Job) -> State:
 
 async def _objection(sql: Sql, ticket: Ticket, bill: Bill, at_provider: list[Refund]) -> str:
     # A ticket with a credit note failed late, and is owed whatever became of the bill.
-    if bill.unwinding and not ticket.credit_note:
+    if bill.unwinding and not ticket.is_credited:
         return refunds.CANCELLED
     for refund in at_provider:
         if refund.metadata.get("settlement_refund") != ticket.id or refund.status == "failed":
             continue
+        for other in await refunds.select(sql, "adopted = %(id)s", id=refund.id):
+            return f"Stripe has already made this refund, and it is on record as {other.ticket}."
         if refund.amount_minor == ticket.amount_minor:  # A restore has forgotten it.
             return ""
         return (
             f"Stripe has already refunded {spoken(refund.amount_minor, bill.currency)} for "
             f"{ticket.ticket} ({refund.id}). Ask with that amount to put it on record."
         )
+    if not (ticket.is_credited or ticket.pays_back):
+        for other in await refunds.of_bill(sql, bill.id):
+            if other.corrects and other.state == "awaiting_approval":
+                return (
+                    f"A credit note on {bill.invoice} waits for approval ({other.ticket}), and may "
+                    "be the same money. Approve or reject that, and then ask again."
+                )
     left_minor = await _refundable(sql, ticket, bill)
     if ticket.amount_minor <= left_minor:
         return ""
+    if ticket.pays_back:
+        return f"Only {spoken(left_minor, bill.currency)} of credit can go back to that card."
     if not left_minor:
         return f"Nothing is left of {bill.invoice} to refund."
     return f"Only {spoken(left_minor, bill.currency)} of {bill.invoice} is left to refund."
@@ -98,9 +111,31 @@ async def _objection(sql: Sql, ticket: Ticket, bill: Bill, at_provider: list[Ref
 
 async def _refundable(sql: Sql, ticket: Ticket, bill: Bill) -> int:
     left_minor = await limits.returnable(sql, bill, ticket.id)
-    if ticket.credit_note:
+    if ticket.is_credited:
         return min(left_minor, max(-bill.position.owed, 0))
-    return min(left_minor, await limits.creditable(sql, bill, ticket.id))
+    credit_minor = await from_credit.available(sql, bill, ticket.id, of_any_kind=ticket.pays_back)
+    outside_minor = await from_credit.refunded_outside(sql, bill.account, bill.currency)
+    notable_minor = 0 if ticket.pays_back else await limits.creditable(sql, bill, ticket.id)
+    return min(left_minor, max(credit_minor - outside_minor, 0) + notable_minor)
+
+
+async def _from_credit(sql: Sql, ticket: Ticket, bill: Bill) -> int:
+    credit_minor = await from_credit.available(sql, bill, ticket.id, of_any_kind=ticket.pays_back)
+    return min(credit_minor, ticket.amount_minor)
+
+
+class _CreditSpent(Exception):
+    """A bill has used the credit since the ticket was granted."""
+
+
+async def _take_credit(sql: Sql, ticket: Ticket) -> None:
+    """Worked out again, since a run may have given credit or used it while the ticket waited."""
+    bill = await bills.load(sql, ticket.bill_id)
+    credit_minor = await _from_credit(sql, ticket, bill)
+    planned_minor = ticket.amount_minor if ticket.pays_back else ticket.from_credit_minor
+    if credit_minor < planned_minor:
+        raise _CreditSpent
+    from_credit.take(sql, bill, ticket, credit_minor)
 
 
 async def seek_approval(job: Job) -> Wait | None:
@@ -131,18 +166,20 @@ async def pay(job: Job) -> State:
         return ticket.state
 
     async def authorise(sql: Sql) -> None:
-        if (await _locked(sql, job)).state not in ("granted", "processing"):
+        if (now := await _locked(sql, job)).state not in ("granted", "processing"):
             raise approval.NotApproved
         await approval.spend(
             sql, job.settings.approval, ticket.subject, ticket.question(job.settings)
         )
+        if now.state == "granted" and not now.is_credited:
+            await _take_credit(sql, now)
         await refunds.set_state(sql, job.id, "processing")
 
     async def record(sql: Sql, outcome: Outcome) -> None:
         if outcome.status == "rejected":
             await refunds.reopen(sql, ticket, outcome.detail)
         elif outcome.code == send_back.MADE_EARLIER and outcome.status == "succeeded":
-            credit_notes.buffer_mail(sql, ticket, "unknown")
+            credit_notes.buffer_mail(sql, await refunds.load(sql, job.id), "unknown")
 
     try:
         outcome = await send_back.send_back(
@@ -150,6 +187,11 @@ async def pay(job: Job) -> State:
         )
     except approval.NotApproved:
         return "awaiting_approval"
+    except _CreditSpent:
+        async with job.claim.transaction() as sql:
+            await _locked(sql, job)
+            await refunds.set_state(sql, job.id, "refused", credit_notes.CREDIT_SPENT)
+        return "refused"
     if outcome.status == "succeeded":
         return "processing"
     await _wake_unwind(job)

@@ -169,7 +169,7 @@ async def _open(sql: Sql, settings: Settings, reduction: Reduction, in_all_minor
     doubts = [
         settings.approval.refund_question(in_all_minor, bill.currency, proposed=False, noun=noun),
         *(why for each in differences for why in reduction.pricing.doubts_about(each)),
-        *(_same_money(ticket, each) for each in earlier if not each.corrects),
+        *(_same_money(ticket, each) for each in earlier if not each.corrects and each.noted_minor),
     ]
     if is_opening(bill.period):
         doubts.insert(0, await elsewhere.question(sql, bill, differences[0]))

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from settlement.bills import bills
 from settlement.bills.bills import INVOICE_CAUSE, key_part
+from settlement.books import journal
 from settlement.config import Settings
 from settlement.errors import SettlementError
 from settlement.ledger import attempts, grants, leases
@@ -17,6 +19,9 @@ State = Literal[
 # Two ways for a ticket to end as `refused` although its money goes back.
 CANCELLED = "The bill was cancelled."
 CLOSED = "Closed by a person."
+
+IS_CREDITED = "(r.needs_no_note OR EXISTS (SELECT FROM documents WHERE cause = r.id))"
+"""Its invoice's side is done, so if its refund fails, the customer is still owed the money."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,17 @@ class Ticket:
     moves_money: bool
     corrects: str | None
     adopted: str | None
+    pays_back: bool
+    """It is for the account's credit alone."""
+    reference: str | None
+    """Of the transfer that paid that credit back."""
+    from_credit_minor: int
+    is_credited: bool
+
+    @property
+    def noted_minor(self) -> int:
+        """What its credit note is for."""
+        return self.amount_minor - self.from_credit_minor
 
     @property
     def subject(self) -> Subject:
@@ -48,6 +64,8 @@ class Ticket:
 
     @property
     def noun(self) -> str:
+        if self.pays_back:
+            return "pay-back"
         return "refund" if self.moves_money else "credit note"
 
     def question(self, settings: Settings) -> str:
@@ -62,7 +80,8 @@ async def select(sql: Sql, condition: str, **params: object) -> list[Ticket]:
                    (SELECT number FROM documents WHERE cause = {INVOICE_CAUSE}) AS invoice,
                    (SELECT number FROM documents WHERE cause = b.id) AS first_invoice,
                    b.currency, coalesce(amount_minor, 0) AS amount_minor, r.reason, requested_by,
-                   message, quote, r.state, detail, moves_money, corrects, adopted,
+                   message, quote, r.state, detail, moves_money, corrects, adopted, pays_back,
+                   reference, from_credit_minor, {IS_CREDITED} AS is_credited,
                    (SELECT number FROM documents WHERE cause = r.id) AS credit_note
             FROM refunds r JOIN bills b ON b.id = r.bill_id
             WHERE {condition} ORDER BY requested_at""",
@@ -101,19 +120,24 @@ async def open_ticket(
     moves_money: bool = True,
     corrects: str | None = None,
     adopted: str | None = None,
+    pays_back: bool = False,
+    reference: str | None = None,
 ) -> Ticket:
     """Replaces a ticket of the same name, so check first that nothing has come of that."""
     thread_id = thread_of(ticket)
     await leases.enqueue(sql, "refund", thread_id)
     sql.queue(
         """INSERT INTO refunds (id, ticket, bill_id, amount_minor, reason, requested_by, message,
-                                moves_money, corrects, adopted)
+                                moves_money, corrects, adopted, pays_back, reference,
+                                from_credit_minor)
            VALUES (%(id)s, %(ticket)s, %(bill)s, %(amount)s, %(why)s, %(by)s, %(message)s,
-                   %(moves_money)s, %(corrects)s, %(adopted)s)
+                   %(moves_money)s, %(corrects)s, %(adopted)s, %(pays_back)s, %(reference)s,
+                   %(from_credit)s)
            ON CONFLICT (id) DO UPDATE SET bill_id = %(bill)s, amount_minor = %(amount)s,
                reason = %(why)s, requested_by = %(by)s, message = %(message)s, quote = '',
                state = 'requested', detail = '', moves_money = %(moves_money)s,
-               adopted = %(adopted)s""",
+               adopted = %(adopted)s, pays_back = %(pays_back)s, reference = %(reference)s,
+               from_credit_minor = %(from_credit)s""",
         id=thread_id,
         ticket=ticket,
         bill=bill_id,
@@ -124,6 +148,9 @@ async def open_ticket(
         moves_money=moves_money,
         corrects=corrects,
         adopted=adopted,
+        pays_back=pays_back,
+        reference=reference,
+        from_credit=amount_minor if pays_back else 0,
     )
     await leases.wake(sql, thread_id)
     return await load(sql, thread_id)
@@ -145,15 +172,21 @@ async def store_proposal(
 async def set_state(sql: Sql, refund_id: str, state: State, detail: str = "") -> None:
     """A refund that fails after its credit note stays reserved: the customer is still owed it."""
     await sql.run(
-        """UPDATE refunds r SET state = %(state)s, detail = %(detail)s,
+        f"""UPDATE refunds r SET state = %(state)s, detail = %(detail)s,
                adopted = CASE WHEN %(state)s <> 'failed' THEN adopted END,
-               reserved = %(state)s NOT IN ('requested', 'failed', 'refused')
-                          OR EXISTS (SELECT FROM documents WHERE cause = r.id)
+               reserved = %(state)s NOT IN ('requested', 'failed', 'refused') OR {IS_CREDITED},
+               needs_no_note = needs_no_note
+                               OR %(state)s = 'refunded' AND from_credit_minor = amount_minor
            WHERE id = %(id)s""",
         id=refund_id,
         state=state,
         detail=detail,
     )
+
+
+def set_from_credit(sql: Sql, refund_id: str, amount_minor: int) -> None:
+    query = "UPDATE refunds SET from_credit_minor = %(amount)s WHERE id = %(id)s"
+    sql.queue(query, id=refund_id, amount=amount_minor)
 
 
 async def erase_messages(sql: Sql, ids: list[str]) -> int:
@@ -171,4 +204,8 @@ async def reopen(sql: Sql, ticket: Ticket, why: str) -> None:
     """After a definite rejection. Asking again with the same ticket makes a new attempt."""
     await attempts.supersede(sql, f"{ticket.id}/refund")
     await grants.free(sql, ticket.subject)
+    bill, ticket = await bills.lock(sql, ticket.bill_id), await load(sql, ticket.id)
+    if ticket.state == "processing" and not ticket.is_credited:
+        cause = f"{bill.next_cause}/put back"
+        journal.post(sql, bill.id, "credit_used", -ticket.from_credit_minor, cause=cause)
     await set_state(sql, ticket.id, "failed", why)

@@ -24,6 +24,10 @@ refunds = Table(
     Column("moves_money", Boolean, nullable=False, server_default="true"),  # Else only a note.
     Column("corrects", Text),  # Set if a run opened it, for a reduction: `fees` or `usage`.
     Column("adopted", Text),  # The provider's id for a refund that was made in its dashboard.
+    flag("pays_back"),  # It is for the account's credit alone, and never has a credit note.
+    Column("reference", Text),  # Of the transfer that paid that credit back.
+    Column("from_credit_minor", BigInteger, nullable=False, server_default="0"),
+    flag("needs_no_note"),  # Credit covered all of it, and it has been paid once.
     words("reason"),
     required("requested_by"),
     Column("message", Text),

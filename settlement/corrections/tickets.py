@@ -5,7 +5,7 @@ from settlement.bills import bills
 from settlement.bills.bills import Bill
 from settlement.books import journal
 from settlement.config import Settings
-from settlement.corrections import credit_notes, limits, refunds, reversals
+from settlement.corrections import credit_notes, from_credit, limits, refunds, reversals
 from settlement.corrections.refunds import Ticket
 from settlement.errors import SettlementError
 from settlement.gate import Signature, one_line
@@ -36,9 +36,11 @@ async def request(
         await leases.enqueue(sql, "refund", thread_id)
         await leases.lock(sql, thread_id)
         earlier = next(iter(await refunds.select(sql, "r.id = %(id)s", id=thread_id)), None)
-        if earlier and await _is_used(sql, earlier, amount_minor):
-            await _ask_again(sql, earlier, bill, amount_minor, signature)
+        if earlier and await is_used(sql, earlier, amount_minor):
+            await ask_again(sql, earlier, bill, amount_minor, signature)
             return thread_id
+        if await journal.entered(sql, thread_id, "returned"):
+            raise SettlementError(f"The ticket {ticket} has paid credit back. Give another.")
         _check_refundable(bill)
         await refunds.open_ticket(
             sql, ticket, bill.id, amount_minor, by=signature.by, why=signature.why, message=message
@@ -54,7 +56,7 @@ async def adopt_by_invoice(
     refund_id: str,
     ticket: str,
     signature: Signature,
-) -> str | None:
+) -> str:
     async with database.session() as sql:
         bill = await invoiced_bill(sql, invoice)
     if payments := services.payments.get(bill.seller):
@@ -65,8 +67,8 @@ async def adopt_by_invoice(
 
 async def adopt(
     sql: Sql, settings: Settings, bill_id: str, refund_id: str, ticket: str, signature: Signature
-) -> str | None:
-    """Give a refund that was made at the provider its credit note. Returns any ticket's thread."""
+) -> str:
+    """Give a refund that was made at the provider its credit note. Returns its ticket's thread."""
     bill, ticket = await bills.lock(sql, bill_id), one_line(ticket, "ticket", most=100)
     if done := await refunds.select(sql, "adopted = %(id)s", id=refund_id):
         return done[0].id
@@ -79,27 +81,26 @@ async def adopt(
     if await refunds.select(sql, "ticket = %(ticket)s", ticket=ticket):
         raise SettlementError(f"The ticket {ticket} has been used. Give another, or none.")
     incidents.dismiss(sql, "stray_refund", refund_id, f"Adopted by {signature.by}.")
-    # If a correction has credited that part already, the refund has paid out its credit.
-    noted_minor = min(amount_minor, await limits.creditable(sql, bill))
-    journal.post(sql, bill.id, "credit_used", amount_minor - noted_minor, cause=refund_id + "/paid")
+    # As far as the invoice has been credited already, the refund has paid out that credit.
+    credit_minor = await from_credit.available(sql, bill, of_any_kind=True)
+    noted_minor = min(max(amount_minor - credit_minor, 0), await limits.creditable(sql, bill))
     signature.log(sql, bill.id, "resolved", f"adopt {refund_id}")
-    if not noted_minor:
-        return None
     opened = await refunds.open_ticket(
-        sql, ticket, bill.id, noted_minor, by=signature.by, why=signature.why, adopted=refund_id
+        sql, ticket, bill.id, amount_minor, by=signature.by, why=signature.why, adopted=refund_id
     )
-    await credit_notes.issue(sql, settings, opened)
+    from_credit.take(sql, bill, opened, amount_minor - noted_minor)
+    await credit_notes.issue(sql, settings, await refunds.load(sql, opened.id))
     return opened.id
 
 
-async def _is_used(sql: Sql, earlier: Ticket, amount_minor: int | None) -> bool:
+async def is_used(sql: Sql, earlier: Ticket, amount_minor: int | None) -> bool:
     """Neither a refusal that granted nothing, nor a message still unread, uses a ticket up."""
     if earlier.state == "refused":
         return await grants.find(sql, earlier.subject) is not None
     return bool(earlier.amount_minor) or amount_minor is None
 
 
-async def _ask_again(
+async def ask_again(
     sql: Sql, earlier: Ticket, bill: Bill, amount_minor: int | None, signature: Signature
 ) -> None:
     if (
@@ -141,5 +142,6 @@ def _check_refundable(bill: Bill) -> None:
     if not bill.collection or bill.collection.status != "succeeded":
         raise SettlementError(
             f"Nothing has been collected through Stripe for {bill.invoice}, so there is nothing "
-            "to refund. Use `settlement credit-note`, or `settlement cancel`."
+            "to refund. Use `settlement credit-note`, or `settlement cancel`. To return credit "
+            "by transfer, use `settlement pay-back`."
         )

@@ -29,7 +29,7 @@ async def credit_note(
         bill = await tickets.invoiced_bill(sql, invoice)
         amount_minor = parse_amount(amount, bill.currency)
         for earlier in await refunds.select(sql, "ticket = %(ticket)s", ticket=ticket):
-            if earlier.moves_money or (earlier.bill_id, earlier.amount_minor) != (
+            if earlier.noun != "credit note" or (earlier.bill_id, earlier.amount_minor) != (
                 bill.id,
                 amount_minor,
             ):

@@ -148,7 +148,7 @@ async def _book_vouched(
 async def _failed_refund(sql: Sql, need: Need) -> bool:
     ticket = await refunds.load(sql, need.subject)
     await refunds.set_state(sql, ticket.id, "refused", f"{ticket.detail} {refunds.CLOSED}")
-    if ticket.credit_note:  # It was owed, so closing it says that it went back another way.
+    if ticket.is_credited:  # It was owed, so closing it says that it went back another way.
         bill = await bills.lock(sql, ticket.bill_id)
         amount_minor = min(ticket.amount_minor, -bill.position.owed)
         await post_return(

@@ -26,6 +26,7 @@ async def record(
     *,
     amount: str | None = None,
     withheld: str | None = None,
+    fee: str | None = None,
     day: date | None = None,
 ) -> str:
     """With no amount, it is all that is owed. Returns what was recorded, in words."""
@@ -38,6 +39,7 @@ async def record(
             )
         currency, today = bill.currency, day_of_issue(bill, bill.inputs.seller)
         withheld_minor = parse_amount(withheld, currency) if withheld else 0
+        fee_minor = parse_amount(fee, currency) if fee else 0
         given_minor = parse_amount(amount, currency) if amount else None
         for _, earlier in await transfers.of_month(sql, target.account, target.period):
             # A bank statement's line has the reference among other words.
@@ -47,7 +49,8 @@ async def record(
             ):
                 said = f"{reference} is already recorded: {spoken(earlier.amount_minor, currency)}."
                 is_same = given_minor in (None, earlier.amount_minor) and day in (None, earlier.day)
-                if not is_same or withheld_minor != earlier.withheld_minor:
+                kept_back = (earlier.withheld_minor, earlier.fee_minor)
+                if not is_same or (withheld_minor, fee_minor) != kept_back:
                     raise SettlementError(
                         f"{said} Another payment needs another reference. To correct this one, "
                         "use `settlement reverse-payment` first."
@@ -68,27 +71,48 @@ async def record(
             raise SettlementError(
                 f"{day} is long before {bill.invoice}. Check the day, and give its year in full."
             )
-        amount_minor = given_minor or transfers.outstanding(bill) - withheld_minor
-        transfer = Transfer(reference, reference, day or today, amount_minor, withheld_minor)
+        amount_minor = given_minor or transfers.outstanding(bill) - withheld_minor - fee_minor
+        if fee_minor and (amount_minor <= 0 or fee_minor >= transfers.outstanding(bill)):
+            raise SettlementError(
+                f"{bill.invoice} has {spoken(transfers.outstanding(bill), currency)} left to pay, "
+                "so a bank can't have taken that much of it. Check the --fee."
+            )
+        transfer = Transfer(
+            reference, reference, day or today, amount_minor, withheld_minor, fee_minor
+        )
         surplus_minor = await transfers.receive(sql, bill, transfer)
-        signature.need_approver_if_large(settings, surplus_minor + withheld_minor, currency)
+        signature.need_approver_if_large(
+            settings, surplus_minor + withheld_minor + fee_minor, currency
+        )
         surplus = f" {spoken(surplus_minor, currency)} of it is more than was owed, and is credit."
-        return f"Recorded {spoken(amount_minor, currency)}.{surplus if surplus_minor else ''}"
+        charges = f", and {spoken(fee_minor, currency)} in bank charges" if fee_minor else ""
+        return (
+            f"Recorded {spoken(amount_minor, currency)}{charges}.{surplus if surplus_minor else ''}"
+        )
 
 
 async def reverse(
-    database: Database, settings: Settings, target: Target, reference: str, signature: Signature
+    database: Database,
+    settings: Settings,
+    target: Target,
+    reference: str,
+    signature: Signature,
+    day: date | None = None,
 ) -> str:
+    """`reference` may be the transfer's key, which tells two with the same words apart."""
     signature.need_reason()
     reference = one_line(reference, "reference", most=1000)
     async with deciding(database, target, signature, "payment_reversed", reference) as (sql, _):
         entered = await transfers.of_month(sql, target.account, target.period)
         named = [pair for pair in entered if pair[1].reference.casefold() == reference.casefold()]
+        named += [pair for pair in entered if pair[1].key == reference]
         if not named:
             others = "; ".join(each.reference for _, each in entered) or "none"
             raise Overtaken(f"The {target} has no payment {reference!r}. It has: {others}.")
         bill_id, transfer = named[-1]
         bill = await bills.lock(sql, bill_id)
         signature.need_approver_if_large(settings, transfer.amount_minor, bill.currency)
-        await transfers.reverse(sql, bill, transfer)
+        if day and day > day_of_issue(bill, bill.inputs.seller) + timedelta(days=1):
+            raise SettlementError(f"{day} is in the future. Give the day that the money went back.")
+        await transfers.reverse(sql, bill, transfer, day and max(day, transfer.day))
         return f"Reversed {spoken(transfer.amount_minor, bill.currency)}."

@@ -5,13 +5,15 @@ from sqlalchemy import (
     Boolean,
     CheckConstraint,
     Column,
+    Date,
     Identity,
     Index,
+    Numeric,
     Table,
     Text,
     text,
 )
-from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from settlement.ledger.tables import (
     counter,
@@ -20,6 +22,7 @@ from settlement.ledger.tables import (
     metadata,
     one_of,
     required,
+    serial,
     stamp,
     words,
 )
@@ -63,4 +66,32 @@ alerts = Table(
     Column("need", Text, primary_key=True),
     Column("recipient", Text, primary_key=True),
     stamp("told_at"),
+)
+
+# A statement's lines, apart from ordinary money out. `bank/lines.py` explains its columns.
+bank_lines = Table(
+    "bank_lines",
+    metadata,
+    serial(),
+    Column("import_id", BigInteger, nullable=False),
+    required("kind"),
+    Column("day", Date, nullable=False),
+    Column("amount", Numeric, nullable=False),  # In major units, since its currency may be unknown.
+    Column("withheld", Numeric, nullable=False),
+    Column("currency", Text),
+    required("reference"),
+    Column("invoice", Text),
+    Column("account", Text),
+    Column("bank_id", Text),
+    words("id_kind"),
+    words("balance"),
+    flag("in_doubt"),
+    words("reason"),
+    Column("undoes", ARRAY(BigInteger), nullable=False),
+    stamp("at"),
+    Column("closed_by", Text),
+    words("closed_why"),
+    one_of("kind", "payment", "return", "payout"),
+    Index("bank_lines_day", "day"),
+    Index("bank_lines_bank_id", "bank_id"),
 )

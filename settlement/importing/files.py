@@ -18,6 +18,7 @@ from settlement.importing import (
     agreements,
     charges,
     effects,
+    kinds,
     rates,
     rejects,
     subscriptions,
@@ -117,7 +118,9 @@ def open_table(kind: Kind, path: Path, options: Options) -> Table:
     file = TextFile(path, options.encoding)
     with file.open() as stream:
         is_json = _JSON_START.match(stream.read(4096))
-    return (_reader("JSON", path) if is_json else Delimited)(file, columns)
+    added = kinds.find(kind)
+    plain: Callable[..., Table] = (added and added.open_text) or Delimited
+    return (_reader("JSON", path) if is_json else plain)(file, columns)
 
 
 def _reader(format: str, path: Path) -> Callable[..., Table]:

@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from settlement import plugins
 from settlement.importing.layout import Layout
@@ -22,6 +23,8 @@ class FileKind:
     """Stores the rows, given a `Signature` and the `Batch`."""
     undo: Callable[..., Awaitable[list[str]]]
     """Says what it takes back, given `Sql`, the settings, the import's id and a `Signature`."""
+    open_text: Callable[..., Any] | None = None
+    """Makes the `Table` for a `TextFile` and its `Columns`, in place of the reader of CSV."""
 
 
 def added() -> dict[str, str]:

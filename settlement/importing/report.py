@@ -54,7 +54,9 @@ class Report:
     changes: list[Change] = field(default_factory=list)
     skipped: int = 0
     unmatched: list[Problem] = field(default_factory=list)
-    """Payments that no invoice could be found for."""
+    """Bank lines that wait for a person."""
+    kept: int = 0
+    """Bank lines that were stored, whether or not they paid anything."""
     id: int | None = None
     """For `undo-import`. None if nothing was stored."""
 
@@ -65,7 +67,7 @@ class Report:
 
     @property
     def changed(self) -> bool:
-        return bool(self.new or self.updated or self.removed)
+        return bool(self.new or self.updated or self.removed or self.kept)
 
 
 class Remarks:

@@ -81,8 +81,11 @@ transfers = Table(
     Column("day", Date, nullable=False),
     Column("amount_minor", BigInteger, nullable=False),
     Column("withheld_minor", BigInteger, nullable=False),
+    Column("fee_minor", BigInteger, nullable=False, server_default="0"),
     Column("import_id", BigInteger),
+    Column("line_id", BigInteger, ForeignKey("bank_lines.id", ondelete="SET NULL")),
     flag("reversed"),
+    Index("transfers_line", "line_id"),
     Index("transfers_once", "bill_id", "key", unique=True, postgresql_where=text("NOT reversed")),
 )
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 
 from settlement.billing.money import spoken
 from settlement.bills import bills, states
@@ -24,14 +25,26 @@ class Transfer:
     amount_minor: int
     withheld_minor: int = 0
     """Tax that the customer has paid to the government for us."""
+    fee_minor: int = 0
+    """What a bank took on the way. The customer paid it, and it is our expense."""
     import_id: int | None = None
+    line_id: int | None = None
     id: int = 0
+
+    @property
+    def paid_minor(self) -> int:
+        return self.amount_minor + self.fee_minor
+
+    @property
+    def settles_minor(self) -> int:
+        return self.paid_minor + self.withheld_minor
 
 
 async def standing(sql: Sql, bill_id: str) -> list[Transfer]:
     rows = await sql.all(
-        """SELECT key, reference, day, amount_minor, withheld_minor, import_id, id FROM transfers
-           WHERE bill_id = %(id)s AND NOT reversed ORDER BY id""",
+        """SELECT key, reference, day, amount_minor, withheld_minor, fee_minor, import_id, line_id,
+                  id
+           FROM transfers WHERE bill_id = %(id)s AND NOT reversed ORDER BY id""",
         id=bill_id,
     )
     return [Transfer(**row._asdict()) for row in rows]
@@ -53,7 +66,7 @@ def outstanding(bill: Bill) -> int:
 
 async def receive(sql: Sql, bill: Bill, transfer: Transfer) -> int:
     """It pays what is owed, then what was written off. Return the rest, which becomes credit."""
-    paid_minor = transfer.amount_minor + transfer.withheld_minor
+    paid_minor = transfer.settles_minor
     if transfer.withheld_minor and (paid_minor > outstanding(bill) or transfer.amount_minor < 0):
         raise SettlementError(
             f"{bill.invoice} has {spoken(outstanding(bill), bill.currency)} left to pay, which is "
@@ -61,9 +74,10 @@ async def receive(sql: Sql, bill: Bill, transfer: Transfer) -> int:
         )
     row = await sql.one(
         """INSERT INTO transfers
-               (bill_id, key, reference, day, amount_minor, withheld_minor, import_id)
+               (bill_id, key, reference, day, amount_minor, withheld_minor, fee_minor, import_id,
+                line_id)
            VALUES (%(bill)s, %(key)s, %(reference)s, %(day)s, %(amount_minor)s, %(withheld_minor)s,
-                   %(import_id)s) RETURNING id""",
+                   %(fee_minor)s, %(import_id)s, %(line_id)s) RETURNING id""",
         bill=bill.id,
         **vars(transfer),
     )
@@ -75,7 +89,15 @@ async def receive(sql: Sql, bill: Bill, transfer: Transfer) -> int:
         "withheld": transfer.withheld_minor,
         "credit_used": -surplus_minor,
     }
-    _post(sql, bill, entries, f"transfer/{row.id}", transfer.reference, transfer.day)
+    _post(
+        sql,
+        bill,
+        entries,
+        transfer.fee_minor,
+        f"transfer/{row.id}",
+        transfer.reference,
+        transfer.day,
+    )
     if paid_minor >= outstanding(bill) and bill.state in (*states.OWING, "written_off"):
         await stop_collecting(sql, bill, "paid")
     else:
@@ -83,16 +105,22 @@ async def receive(sql: Sql, bill: Bill, transfer: Transfer) -> int:
     return surplus_minor
 
 
-async def reverse(sql: Sql, bill: Bill, transfer: Transfer) -> None:
-    """For one that was entered wrongly. Any credit that it became goes with it."""
+def tie_to_line(sql: Sql, transfer_ids: list[int], line_id: int) -> None:
+    """They were recorded before their line of the bank statement was."""
+    query = "UPDATE transfers SET line_id = %(line)s WHERE id = ANY(%(ids)s)"
+    sql.queue(query, line=line_id, ids=transfer_ids)
+
+
+async def reverse(sql: Sql, bill: Bill, transfer: Transfer, day: date | None = None) -> None:
+    """For one that was returned, or entered wrongly. Any credit that it became goes with it."""
     position, cause = bill.position, f"transfer/{transfer.id}"
-    if position.received - transfer.amount_minor < position.returned:
+    if position.received - transfer.paid_minor < position.returned:
         raise SettlementError(
             f"Part of {transfer.reference} has been sent back, so it can't be reversed."
         )
     sql.queue("UPDATE transfers SET reversed = true WHERE id = %(id)s", id=transfer.id)
     withheld_minor = min(transfer.withheld_minor, position.withheld)
-    owed_minor = position.owed + transfer.amount_minor + withheld_minor
+    owed_minor = position.owed + transfer.paid_minor + withheld_minor
     # Credit that the bill used isn't the transfer's. Nor is any that a dispute has taken back.
     used_minor = max(-bill.collection.balance_minor, 0) if bill.collection else 0
     given_minor = used_minor * (not bill.unwinding) - position.credit_used
@@ -104,7 +132,7 @@ async def reverse(sql: Sql, bill: Bill, transfer: Transfer) -> None:
         "credit_used": back_minor,
         "carried": max(owed_minor, 0) if bill.state == "carried" else 0,
     }
-    _post(sql, bill, entries, f"{cause}/reversed", transfer.reference, None)
+    _post(sql, bill, entries, -transfer.fee_minor, f"{cause}/reversed", transfer.reference, day)
     if bill.collection and bill.collection.intent_id and owed_minor >= 0:
         incidents.dismiss(sql, "paid_twice", bill.collection.intent_id, "It was reversed.")
     if owed_minor > 0 and not bill.unwinding and bill.closing != "written_off":
@@ -140,12 +168,12 @@ def _post(
     sql: Sql,
     bill: Bill,
     entries: dict[journal.Kind, int],
+    fee_minor: int,
     cause: str,
     reference: str,
     day: date | None,
 ) -> None:
+    post = partial(journal.post, sql, bill.id, cause=cause, reference=reference, day=day)
     for kind, minor in entries.items():
-        book = "bank" if kind == "received" else ""
-        journal.post(
-            sql, bill.id, kind, minor, cause=cause, book=book, reference=reference, day=day
-        )
+        post(kind, minor, book="bank" if kind == "received" else "")
+    post("received", fee_minor, book="bank_fees")

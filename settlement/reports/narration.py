@@ -30,6 +30,7 @@ _DECISIONS = {
     "paid_elsewhere": "Payment recorded",
     "payment_reversed": "Recorded payment taken back",
     "refund_requested": "Refund asked for",
+    "pay_back_requested": "Credit to be paid back",
     "credit_requested": "Credit note asked for",
     "reissued": "New invoice asked for",
     "resent": "Another copy asked for",

@@ -12,6 +12,7 @@ from settlement.billing.readings import Reading
 from settlement.bills import bills
 from settlement.bills.bills import INVOICE_CAUSE, Bill
 from settlement.config.settings import BudgetSettings
+from settlement.corrections.refunds import IS_CREDITED
 from settlement.database.old_copy import IS_OLD_COPY
 from settlement.errors import Cause
 from settlement.ledger.presence import ALIVE
@@ -108,7 +109,7 @@ _NEEDS = f"""
         coalesce((SELECT sent_at FROM effects WHERE identity = w.subject AND NOT superseded),
                  (SELECT max(at) FROM thread_log WHERE thread_id = w.thread_id), now()) AS since,
         NULL AS provider_id, NULL AS status, NULL::int AS revision,
-        EXISTS (SELECT FROM documents WHERE cause = r.id) AS is_credited
+        {IS_CREDITED} AS is_credited
     FROM waiting w LEFT JOIN refunds r ON r.id = w.thread_id
         JOIN bills b
           ON b.id = coalesce(r.bill_id, (

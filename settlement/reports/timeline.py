@@ -26,8 +26,10 @@ _OURS = """WITH revisions AS (
 
 _THREADS = """
     SELECT at, event, l.worker, person, l.detail, ours.currency,
-        CASE WHEN NOT moves_money THEN 'credit_note' ELSE t.kind END AS kind,
-        CASE WHEN event IN ('refund_requested', 'credit_requested') THEN r.amount_minor
+        CASE WHEN pays_back THEN 'pay-back'
+             WHEN NOT moves_money THEN 'credit_note' ELSE t.kind END AS kind,
+        CASE WHEN event IN ('refund_requested', 'credit_requested', 'pay_back_requested')
+             THEN r.amount_minor
              WHEN event IN ('approved', 'rejected') THEN (
                  SELECT amount_minor FROM grants WHERE thread_id = t.id AND requested_at <= at
                  ORDER BY requested_at DESC LIMIT 1) END AS amount_minor

@@ -27,7 +27,8 @@ async def documents(sql: Sql, period: str) -> list[Finding]:
                           WHERE kind = 'credit_note'
                             AND body ->> 'ends' IS DISTINCT FROM 'replaced'
                           GROUP BY 1) credited ON credited.bill_id = b.id
-               LEFT JOIN (SELECT bill_id, sum(amount_minor)::bigint AS minor FROM refunds r
+               LEFT JOIN (SELECT bill_id, sum(amount_minor - from_credit_minor)::bigint AS minor
+                          FROM refunds r
                           WHERE state = 'refunded'
                              OR EXISTS (SELECT FROM documents WHERE cause = r.id)
                           GROUP BY 1) refunded ON refunded.bill_id = b.id

@@ -25,7 +25,8 @@ COLUMNS = {
     "*direction": "dr_cr cr_dr debit_credit credit_debit af_bij soll_haben s_h",
     "*type": "transaction_type",
     "*balance": "closing_balance running_balance bal saldo solde kontostand saldo_na_mutatie",
-    "*id": "transaction_id utr utr_number chq_ref_no ref_no ref_no_cheque_no",
+    "*id": """transaction_id txn_id tran_id fitid unique_id bank_id bank_reference utr utr_number
+        utr_no chq_ref_no ref_no ref_no_cheque_no""",
     "*status": "state info",
     "*currency": "payment_currency währung waehrung devise divisa",
     "*invoice": "invoice_number invoice_no invoices",
@@ -41,3 +42,8 @@ def place(layout: Layout, names: Mapping[str, list[str]], keys: list[str]) -> No
         found = [keys.index(name) for name in map(key, aliases) if name in keys]
         if places := [Place(index) for index in dict.fromkeys(found) if index not in taken]:
             layout.places[column] = places if column == "reference" else places[:1]
+    # Where the balance has marks too, the amount's are those that follow it.
+    if (marks := layout.places.get("direction")) and (amount := layout.places.get("amount")):
+        after = amount[0].index + 1
+        if keys[after : after + 1] == [keys[marks[0].index]]:
+            layout.places["direction"] = [Place(after)]

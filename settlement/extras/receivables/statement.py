@@ -22,6 +22,7 @@ _WORDS = {
     "refund_failed": ("Refund of {invoice} failed",) * 2,
     "dispute": ("Payment for {invoice} taken back in a dispute",) * 2,
     "dispute_won": ("Dispute over {invoice} overturned",) * 2,
+    "paid_back": ("Credit paid back by transfer",) * 2,
     "overpaid": ("Refund beyond what was paid",) * 2,
     "withheld": ("Tax withheld from {invoice}", "Tax withheld from {invoice} reversed"),
     "written_off": ("{invoice} written off", "Write-off of {invoice} reversed"),

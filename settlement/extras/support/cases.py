@@ -99,6 +99,6 @@ def _standing(refund: Ticket) -> str:
         return "is no longer needed: the invoice was cancelled, which refunds what was paid"
     if refund.detail == TAKEN_BACK:
         return "is no longer due: the payment was disputed, and the bank has returned it"
-    if refund.credit_note and refund.detail.endswith(refunds.CLOSED):
+    if refund.is_credited and refund.detail.endswith(refunds.CLOSED):
         return "failed at first, and has been paid back another way"
     return _STANDING[refund.state]

@@ -18,7 +18,7 @@ from settlement.importing.formats.table import (
 from settlement.importing.formats.text import TextFile
 from settlement.importing.layout import Layout
 
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 _MOST_HEADING_CHARACTERS = 100_000
 
 
@@ -40,7 +40,7 @@ class Delimited(Table):
     def _candidates(self, top: list[str]) -> Iterator[tuple[Layout, str, int]]:
         top = [line[:_MOST_HEADING_CHARACTERS] for line in top] or [""]
         for start in range(len(top)):
-            for separator in _SEPARATORS:
+            for separator in SEPARATORS:
                 lines = top[start : start + 5]  # A quoted heading may wrap.
                 reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
                 layout = self.columns.layout(next(reader))

@@ -82,7 +82,7 @@ def test_what_would_take_a_guess_is_listed_and_withheld_tax_is_shared(office):
     headings = "date,amount,reference,invoice,account,currency,withheld\n"
     report = statement(office, *lines, headings=headings).json
     assert [each["reason"].partition("': ")[2][:24] for each in report["unmatched"]] == [
-        f"{number['bolt/2026-02']} was cancelled",
+        f"{number['bolt/2026-02']} was cancelled.",
         "it may be 'Cheque', reco",
         f"{march} is in GBP, and",
         "its invoice is not one o",
