@@ -1,4 +1,4 @@
-"""Crash-test a small agent that trusts its key, and draw the report for the README."""
+"""Crash-test the agent in docs/crash-test.md, and draw the report for the README."""
 
 import re
 import sys
@@ -9,17 +9,10 @@ from tempfile import TemporaryDirectory
 
 from settlement.crashtest import crash_test
 
-PICTURE = Path(__file__).parents[1] / "docs/images/crash-test.svg"
+DOCS = Path(__file__).parents[1] / "docs"
+PICTURE = DOCS / "images/crash-test.svg"
 COMMAND = "settlement crash-test --service SHOP_URL -- python my_agent.py"
-AGENT = """
-import os, pathlib, urllib.request
-
-done = pathlib.Path(os.environ["CRASH_TEST_DIR"], "done")
-if not done.exists():
-    key = {"Idempotency-Key": os.environ["CRASH_TEST_ID"]}
-    urllib.request.urlopen(urllib.request.Request(os.environ["SHOP_URL"] + "/charges", b"", key))
-    done.touch()
-"""
+AGENT = re.findall(r"# my_agent.py\n(.*?)```", (DOCS / "crash-test.md").read_text(), re.S)[0]
 COLOURS = {"31": "#ff7b72", "32": "#7ee787", "33": "#e3b341", "36": "#79c0ff"}
 
 
