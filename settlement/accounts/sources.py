@@ -95,6 +95,16 @@ _ITEM = """to_jsonb(i) - '{id,account,cause,net_minor,tax_minor,day}'::text[] ||
 _ITEMS = f"""FROM items i LEFT JOIN bills b ON b.id = i.bill_id
     WHERE i.account = a.id AND NOT {_IS_REBILLED}"""
 
+_OTHER_OPEN_BILLS = """FROM bills o
+    WHERE account = a.id AND period <> %(period)s AND state IN ('pending', 'awaiting_approval')"""
+
+# A day's bill and another can both be due the same service. After a restore, it goes to the one
+# whose lost payment came first. Stripe lists the newest first, so that has the later incident.
+_TURN = """coalesce((SELECT max(i.id) FROM bills b JOIN incidents i ON provider_id = adopted_payment
+    WHERE (b.account, b.period) = (a.id, {0}) AND kind = 'stray_payment' AND unwinding IS NULL
+      AND 10 IN (length(o.period), length(%(period)s))), 0)"""
+_OWN_TURN, _ITS_TURN = _TURN.format("%(period)s"), _TURN.format("o.period")
+
 _HISTORY = f"""json_build_object(
     'since', since,
     'first_period', coalesce(%(first_period)s, least(
@@ -102,8 +112,8 @@ _HISTORY = f"""json_build_object(
         (SELECT left(min(period), 7) FROM bills WHERE account = a.id AND NOT {_IS_OPENING}))),
     'has_first_period', %(first_period)s::text IS NOT NULL,
     'months', {_MONTHS},
-    'open_months', array(SELECT period FROM bills WHERE account = a.id AND period <> %(period)s
-                         AND state = 'pending' AND inputs IS NULL),
+    'open_months', array(SELECT period {_OTHER_OPEN_BILLS} AND inputs IS NULL
+                         AND {_OWN_TURN} <= {_ITS_TURN}),
     'billed', array(SELECT {_ITEM} {_ITEMS} AND term_end >= since ORDER BY i.id) || array(
         SELECT i || jsonb_build_object('bill_id', b.id, 'source', 'draft')
         FROM bills b, jsonb_array_elements(b.items) i
@@ -199,6 +209,8 @@ class Gathered:
     last_import: int
     has_earlier_reading: bool
     """An earlier month's bill, still to be charged, may change its subscription."""
+    goes_after: str | None
+    """The period of a bill that has adopted a payment, and must be invoiced first."""
 
 
 def _parameters(settings: Settings, period: str) -> dict[str, object]:
@@ -292,6 +304,8 @@ async def gather(
                 EXISTS (SELECT FROM bills WHERE account = a.id AND period < %(period)s
                         AND state IN ('pending', 'awaiting_approval') AND reading IS NOT NULL)
                     AS has_earlier_reading,
+                (SELECT min(period) {_OTHER_OPEN_BILLS} AND {_OWN_TURN} < {_ITS_TURN})
+                    AS goes_after,
                 array(SELECT note FROM notes WHERE account = a.id AND period = %(period)s
                       ORDER BY id) AS notes,
                 {_DAILY_USAGE}::text AS usage, {_HISTORY}::text AS history,
@@ -353,4 +367,4 @@ def _gathered(row: Row, settings: Settings, period: str) -> Gathered | Unbillabl
         notes=row.notes,
         history=history,
     )
-    return Gathered(inputs, row.seller, row.last_import, row.has_earlier_reading)
+    return Gathered(inputs, row.seller, row.last_import, row.has_earlier_reading, row.goes_after)

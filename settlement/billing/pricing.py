@@ -255,6 +255,8 @@ class Pricing:
     def _is_another_bills(self, difference: Difference) -> bool:
         """A draft may rest on a note that isn't approved yet, so its terms are left alone."""
         is_drafted = any(each.source == "draft" for each in difference.billed)
+        if self.inputs.day and all(each.sign > 0 for each in difference.items):
+            is_drafted = False  # It undoes nothing in the draft, so a new deal needn't wait.
         if difference.is_own and not self.inputs.day and difference.amount_minor >= 0:
             return False
         months, waiting = self._billing_months(difference.group), self.inputs.history.open_months

@@ -53,6 +53,11 @@ async def _pin_inputs(sql: Sql, job: Job, bill: Bill) -> Bill:
     gathered = await sources.gather_one(sql, job.settings, bill.period, bill.account)
     if gathered.has_earlier_reading:
         await _check_earlier_changes(sql, bill)
+    if gathered.goes_after:
+        raise Unbillable(
+            f"Its bill for {gathered.goes_after} was paid before the restore, and isn't invoiced "
+            "yet. Once it is, run this one again."
+        )
     bill = replace(bill, inputs_json=gathered.inputs.model_dump_json(exclude_none=True))
     # Inputs that can't be priced stay unpinned, so correcting them is enough.
     pricing, _ = _priced(bill.inputs_json or "", ())

@@ -82,6 +82,8 @@ async def open_month(
                 sellers = filter(None, map(settings.sellers.get, set(due.values())))
                 month = Period.holding(period)
                 opened.is_late |= any(deadlines.is_late(s, month, now.date()) for s in sellers)
+        if day_in(period):
+            opened.new += await open_bills(sql, period, await _paid_before_a_restore(sql, period))
         if not ended:
             _refuse_if_open(settings, period, now, opened)
         if opened.new >= 500:  # The planner would go on thinking of these tables as they were.
@@ -119,6 +121,17 @@ async def _due(
         async with database.transaction() as writing:
             await _keep_without_a_bill(writing, settings, unbilled, gathered)
     return {each.account: each.seller for each in ready if each.account not in unbilled}
+
+
+async def _paid_before_a_restore(sql: Sql, day: str) -> dict[str, str]:
+    """Each needs a bill to adopt its payment, even if another has since laid claim to the days."""
+    rows = await sql.all(
+        """SELECT a.id, a.seller FROM incidents i JOIN accounts a ON a.id = account
+           WHERE kind = 'stray_payment' AND closed_by IS NULL AND period = %(day)s
+             AND NOT EXISTS (SELECT FROM bills WHERE account = a.id AND period = i.period)""",
+        day=day,
+    )
+    return {row.id: row.seller for row in rows}
 
 
 async def _keep_without_a_bill(

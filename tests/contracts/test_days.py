@@ -75,6 +75,19 @@ def test_a_held_day_is_tried_again_and_later_days_open_no_more(seller, office):
     assert office.paid() == [("abroad", 36500)]
 
 
+@pytest.mark.slow
+def test_a_day_that_waits_for_approval_holds_up_no_other(seller, office):
+    office.configure(approval={"above": {"GBP": "1000"}})
+    seller.subscribe("acme", "year", "09-15", seats=3)
+    seller.subscribe("acme", "dear", "09-16", subscription="support")
+    seller.run("09-15", "acme")
+    seller.run("09-16", "acme")
+    assert office.paid() == [("acme", 87600)]
+    office.cli("redraft acme 2024-09-15 --by lead")
+    seller.run_and_approve("09", "acme")
+    assert seller.costs() == {"acme": "2190.00"}
+
+
 def test_a_day_with_nothing_due_prices_nobody(seller, office):
     seller.first_period("09")
     seller.subscribe("year left grew_and_left moved_down", "year", "09-01", end="")

@@ -70,6 +70,32 @@ def test_a_later_month_does_not_take_a_lost_months_charge(office, backup, has_ma
     assert office.mailed() == ["acme"] * 3
 
 
+@pytest.mark.slow
+def test_a_month_does_not_charge_again_for_a_lost_day(office, backup):
+    office.add("acme")
+    office.run("2026-02")
+    days = {f"{MONTH}-05": "400.00", f"{MONTH}-10": "500.00"}
+    work = {"account": "acme", "description": "Work"}
+    office.load(
+        "charges", *(work | {"date": day, "amount": amount} for day, amount in days.items())
+    )
+    backup.take()
+    for day in days:
+        office.run(day)
+    backup.restore()
+
+    office.run(expect=3)
+    assert f"{MONTH}-05" in old_copy(office)
+    for day in reversed(days):
+        office.run(day, expect=3)
+    office.cli(f"resolve --all --adopt {SIGNED}")
+    go_on(office)
+    for _ in range(3):  # Each waits for the one that was paid before it.
+        office.run(expect=3)
+    assert [amount for _, amount in office.paid()] == [BASIC_MINOR] * 2 + [48000, 60000]
+    assert office.sql("SELECT state FROM bills") == [("paid",)] * 4
+
+
 def test_every_series_carries_on_after_its_lost_numbers(office, backup):
     open_accounts(office, acme=TERMS, bolt=TERMS)
     office.run("2026-02")
