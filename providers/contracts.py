@@ -221,6 +221,41 @@ class Directory(Protocol):
         """Whether it is active, and for this method."""
 
 
+BalanceKind = Literal["payment", "dispute", "fee", "payout", "other"]
+"""Each goes both ways: a refund is a `payment` that is negative."""
+
+
+@dataclass(frozen=True)
+class BalanceTransaction:
+    """The balance goes up by `amount_minor`, and down by `fee_minor`. Either may be negative."""
+
+    id: str
+    kind: BalanceKind
+    created_at: datetime
+    amount_minor: int
+    fee_minor: int
+    currency: str
+    description: str
+    source: str
+    """The id of its charge, refund, dispute or payout."""
+    source_minor: int
+    """The amount before any exchange, in the currency that the customer paid in."""
+    payment_id: str | None = None
+    arrived_on: date | None = None
+    """Of a payout, once it has reached the bank."""
+
+
+@runtime_checkable
+class Balances(Protocol):
+    """What a payments adapter may also offer, for `payouts`."""
+
+    async def balance(self) -> Mapping[str, int]:
+        """By currency, with what isn't yet available."""
+
+    def balance_transactions(self, *, since: datetime | None) -> AsyncIterator[BalanceTransaction]:
+        """Everything that has moved the balance, whoever caused it."""
+
+
 QUEUE_FULL = "queue_full"
 """The `Unavailable.code` from a throttle that has too many requests waiting. Nothing is down."""
 

@@ -212,7 +212,7 @@ class StripeRefund(StripeObject):
         )
 
 
-class BalanceTransaction(BaseModel):
+class Money(BaseModel):
     amount: StrictInt
     currency: Text
 
@@ -223,7 +223,7 @@ class StripeDispute(StripeObject):
     reason: Text
     status: Text
     payment_intent: Text | None = None
-    balance_transactions: list[BalanceTransaction] = []
+    balance_transactions: list[Money] = []
 
     def dispute(self) -> Dispute:
         amount_minor, status = self.amount, self.status

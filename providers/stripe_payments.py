@@ -9,6 +9,7 @@ from uuid import uuid4
 from providers.contracts import (
     SEVERAL_METHODS,
     UNUSABLE_METHOD,
+    BalanceTransaction,
     Customer,
     Dispute,
     NoAnswer,
@@ -20,6 +21,7 @@ from providers.contracts import (
     Throttle,
     Unavailable,
 )
+from providers.stripe_balance import StripeBalance, StripeTransaction
 from providers.stripe_connection import Forbidden, StripeConnection, StripeRefused
 from providers.stripe_objects import (
     REUSABLE_TYPES,
@@ -43,6 +45,7 @@ _WRONG_STATE = "payment_intent_unexpected_state"
 _MISCOUNTED_CURRENCIES = ("ISK", "MGA", "UGX")
 # Stripe leaves out the types that don't fit a payment's currency or amount.
 _ANY_SAVED_METHOD = {"allowed_payment_method_types": list(REUSABLE_TYPES)}
+_WITH_SOURCES = {"expand": ["data.source"]}
 # Each permission, with a request that needs it. The writes are aimed at nothing.
 _PROBES: dict[str, tuple[str, str, dict[str, object]]] = {
     "write PaymentIntents": ("cancel", f"{_INTENTS}/pi_missing/cancel", {}),
@@ -197,6 +200,18 @@ class StripePayments:
         async for raised in self._every("list_disputes", "/v1/disputes", shape, since, {}):
             if raised.payment_intent:
                 yield raised.dispute()
+
+    async def balance(self) -> Mapping[str, int]:
+        found, _ = await self._stripe.send("balance", "/v1/balance", {}, StripeBalance)
+        return found.by_currency()
+
+    async def balance_transactions(
+        self, *, since: datetime | None
+    ) -> AsyncIterator[BalanceTransaction]:
+        path, shape = "/v1/balance_transactions", Page[StripeTransaction]
+        async for each in self._every("list_balance", path, shape, since, _WITH_SOURCES):
+            if each.balance_type == "payments":  # Issuing and reserves are balances of their own.
+                yield each.transaction()
 
     async def close(self) -> None:
         await self._stripe.close()

@@ -109,6 +109,10 @@ class Hooks(Protocol):
         """Each further `Need` that waits for a person. Define it with `async def`."""
 
     @_hookspec
+    def before_closing(self, workspace: Any, database: Any, seller: str) -> Awaitable[None]:
+        """Book whatever a month still lacks. Define it with `async def`."""
+
+    @_hookspec
     def doctor_checks(self, workspace: Any) -> Awaitable[list[Check]]:
         """More lines for `settlement doctor`. Define it with `async def`."""
 

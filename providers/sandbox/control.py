@@ -13,7 +13,8 @@ from providers.sandbox.journal import Customer, Journal, Mandate, SandboxError
 from providers.sandbox.model_api import ModelApi, Script
 from providers.sandbox.relay import Relay
 from providers.sandbox.stripe_api import StripeApi
-from providers.sandbox.stripe_books import Books
+from providers.sandbox.stripe_balance import Balance
+from providers.sandbox.stripe_books import MAIN_ACCOUNT, Books
 from providers.sandbox.stripe_params import StripeError
 
 
@@ -68,6 +69,7 @@ class Control:
         if seconds < 0:
             raise SandboxError("The sandbox's clock only moves forwards.")
         self.stripe.finish_late()
+        self._balance.catch_up()
         self._journal.advance(seconds)
         self._books.catch_up()
 
@@ -133,6 +135,19 @@ class Control:
         intent = self._books.intent(intent_id)
         return vars(self._books.dispute(intent, reason, status, amount_minor))
 
+    def do_balance_transactions(self, account: str) -> object:
+        self._books.catch_up()
+        return [vars(each) for each in self._balance.transactions(account)]
+
+    def do_delay_fees(self, seconds: float) -> None:
+        self._balance.delay_seconds = seconds
+
+    def do_adjust_balance(self, amount_minor: int, currency: str, type: str, category: str) -> None:
+        self._balance.adjust(MAIN_ACCOUNT, amount_minor, currency, type, category)
+
+    def do_fail_payout(self, payout_id: str) -> None:
+        self._balance.fail_payout(payout_id)
+
     def do_set_default_method(self, customer: str, method: str | None) -> None:
         self._journal.put(replace(self._books.customer(customer), default_method=method))
 
@@ -146,6 +161,10 @@ class Control:
 
     def do_set_mandate(self, mandate: str, method: str, active: bool) -> None:
         self._journal.put(Mandate(mandate, method, active))
+
+    @property
+    def _balance(self) -> Balance:
+        return self.stripe.endpoints.balance
 
     @property
     def _books(self) -> Books:

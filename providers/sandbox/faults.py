@@ -12,6 +12,7 @@ StripeOperation = Literal[
     "create", "confirm", "cancel", "refund", "fetch", "list", "list_refunds", "list_disputes",
     "customer", "list_customers", "method", "list_methods", "mandate",
     "list_subscriptions", "list_invoices", "list_credit_grants", "preview_invoice",
+    "balance", "list_balance",
 ]  # fmt: skip
 Service = Literal["stripe", "smtp", "openai"]
 Operation = Literal[StripeOperation, "hello", "rcpt", "mail", "model", "models", Service]

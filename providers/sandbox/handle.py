@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from providers.sandbox.faults import FaultKind, Held, Operation, Service
 from providers.sandbox.journal import SandboxError, read_records
-from providers.sandbox.records import Dispute, Intent, Records, Refund
+from providers.sandbox.records import BalanceTransaction, Dispute, Intent, Records, Refund
 
 HOST = "127.0.0.1"
 # Generous, because the machine may be busy with the very workers that are under test.
@@ -239,6 +239,25 @@ class Sandbox:
     def close_dispute(self, dispute_id: str, result: str) -> Dispute:
         """Give it another of Stripe's statuses, such as `won` or `lost`."""
         return Dispute(**self._ask("close_dispute", dispute_id=dispute_id, status=result))
+
+    def balance_transactions(self, account: str = "main") -> list[BalanceTransaction]:
+        """Oldest first. Their `net_minor` adds up to the balance."""
+        listed = self._ask("balance_transactions", account=account)
+        return [BalanceTransaction(**each) for each in listed]
+
+    def delay_fees(self, by: timedelta) -> None:
+        """Leave each payment out of the balance for this long, as Stripe sometimes does."""
+        self._ask("delay_fees", seconds=by.total_seconds())
+
+    def adjust_balance(
+        self, amount_minor: int, type: str, category: str, currency: str = "GBP"
+    ) -> None:
+        """Move the balance with no payment, as a monthly fee or a top-up does."""
+        given = {"type": type, "category": category, "currency": currency}
+        self._ask("adjust_balance", amount_minor=amount_minor, **given)
+
+    def fail_payout(self, payout_id: str) -> None:
+        self._ask("fail_payout", payout_id=payout_id)
 
     def set_default_method(self, customer: str, method: str | None) -> None:
         self._ask("set_default_method", customer=customer, method=method)

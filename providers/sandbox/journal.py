@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 from providers.contracts import ProviderError
 from providers.sandbox.records import (
+    BalanceTransaction,
     Charge,
     Dispute,
     Intent,
@@ -80,9 +81,8 @@ class Clock:
 
 
 _RECORDS = (Intent, Charge, Refund, Dispute, Mail, ModelCall, Request)
-_KINDS = {
-    kind.__name__: kind for kind in (*_RECORDS, Customer, Mandate, BillingObject, SavedReply, Clock)
-}
+_OTHERS = (BalanceTransaction, Customer, Mandate, BillingObject, SavedReply, Clock)
+_KINDS = {kind.__name__: kind for kind in (*_RECORDS, *_OTHERS)}
 Row = TypeVar("Row")
 Tables = defaultdict[type, dict[str, Any]]
 

@@ -73,6 +73,27 @@ class Dispute:
 
 
 @dataclass(frozen=True)
+class BalanceTransaction:
+    id: str
+    stripe_account: str
+    type: str
+    category: str
+    at: float
+    available_at: float
+    currency: str
+    amount_minor: int
+    source_minor: int
+    """Before any exchange."""
+    fee_minor: int = 0
+    source: str = ""
+    intent: str | None = None
+
+    @property
+    def net_minor(self) -> int:
+        return self.amount_minor - self.fee_minor
+
+
+@dataclass(frozen=True)
 class Mail:
     id: str
     at: float

@@ -26,6 +26,8 @@ _ROUTES = (
     ("GET", "/v1/payment_intents/{id}", "fetch"),
     ("GET", "/v1/payment_intents", "list"),
     ("GET", "/v1/refunds", "list_refunds"),
+    ("GET", "/v1/balance", "balance"),
+    ("GET", "/v1/balance_transactions", "list_balance"),
     ("GET", "/v1/disputes", "list_disputes"),
     ("GET", "/v1/customers/{id}", "customer"),
     ("GET", "/v1/customers", "list_customers"),

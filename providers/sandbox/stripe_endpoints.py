@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from providers.sandbox.journal import BillingObject, Customer, Journal
-from providers.sandbox.records import Charge, Dispute, Intent, Refund
+from providers.sandbox.records import BalanceTransaction, Charge, Dispute, Intent, Refund
+from providers.sandbox.stripe_balance import Balance
 from providers.sandbox.stripe_books import Books, fitting, must_be_method
 from providers.sandbox.stripe_methods import method_named
 from providers.sandbox.stripe_params import Params, StripeError, invalid
 
-Listed = TypeVar("Listed", Intent, Refund, Dispute, Customer, BillingObject)
+Listed = TypeVar("Listed", Intent, Refund, Dispute, Customer, BillingObject, BalanceTransaction)
 Json = dict[str, object]
 
 _DECLINE_MESSAGES = {
@@ -38,6 +39,7 @@ class Endpoints:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.books = Books(journal)
+        self.balance = Balance(journal)
 
     def act(self, call: Call) -> Json:
         self.books.catch_up()
@@ -122,6 +124,14 @@ class Endpoints:
     def _list_disputes(self, call: Call) -> Json:
         disputes = self._journal.table(Dispute).values()
         return _page([d for d in disputes if self._wanted(d.intent, call)], call, _dispute_json)
+
+    def _balance(self, call: Call) -> Json:
+        return self.balance.balance_json(call.account)
+
+    def _list_balance(self, call: Call) -> Json:
+        expand = "data.source" in call.params.nested.get("expand", {}).values()
+        listed = self.balance.transactions(call.account)
+        return _page(listed, call, lambda each: self.balance.transaction_json(each, expand=expand))
 
     def _wanted(self, intent_id: str, call: Call) -> bool:
         ours = self.books.intent(intent_id).stripe_account == call.account

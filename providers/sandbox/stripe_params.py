@@ -21,6 +21,8 @@ ACCEPTED: dict[str, set[str]] = {
     "refund": {"amount", "metadata", "payment_intent", "reason"},
     "list": _PAGING | {"customer"},
     "list_refunds": _PAGING | {"payment_intent"},
+    "balance": set(),
+    "list_balance": _PAGING | {"expand"},
     "list_disputes": _PAGING | {"payment_intent"},
     "customer": set(),
     "list_customers": _PAGING | {"expand"},

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
-from settlement.billing.drafts import Document
+from settlement.billing.drafts import Document, Exchange
 from settlement.ledger.sql import Sql
 
 Kind = Literal[
@@ -151,18 +151,20 @@ async def grant(
     event: str = "granted",
     book: str = "goodwill",
     day: date | None = None,
+    exchange: Exchange | None = None,
 ) -> bool:
     """Give credit that we weren't paid for. False if this cause has given some other credit."""
     sql.queue(
         """INSERT INTO journal (cause, kind, event, debit, credit, amount_minor, reference, seller,
-                                account, currency, day)
+                                account, currency, day, exchange)
            SELECT %(cause)s, 'granted', %(event)s, %(book)s, 'balance', %(amount)s, %(why)s,
-                  seller, id, %(currency)s, coalesce(%(day)s, now()::date)
+                  seller, id, %(currency)s, coalesce(%(day)s, now()::date), %(exchange)s::jsonb
            FROM accounts WHERE id = %(account)s
            ON CONFLICT DO NOTHING""",
         cause=cause,
         amount=amount_minor,
         why=why,
+        exchange=exchange and exchange.model_dump_json(),
         event=event,
         book=book,
         day=day,
@@ -171,6 +173,40 @@ async def grant(
     )
     row = await sql.one("SELECT * FROM journal WHERE cause = %(cause)s", cause=cause)
     return (row.account, row.currency, row.amount_minor) == (account, currency, amount_minor)
+
+
+def post_cash(
+    sql: Sql,
+    seller: str,
+    amount_minor: int,
+    currency: str,
+    *,
+    debit: str,
+    credit: str,
+    cause: str,
+    event: str,
+    subject: str,
+    day: date,
+    exchange: Exchange | None,
+) -> None:
+    """Money that moves with no customer, like a fee or a payout. `subject` is the provider's id."""
+    sql.queue(
+        """INSERT INTO journal (cause, kind, event, debit, credit, amount_minor, reference,
+                                document, seller, currency, day, exchange)
+           VALUES (%(cause)s, 'cash', %(event)s, %(debit)s, %(credit)s, %(amount)s, %(subject)s,
+                   %(subject)s, %(seller)s, %(currency)s, %(day)s, %(exchange)s::jsonb)
+           ON CONFLICT DO NOTHING""",
+        cause=cause,
+        event=event,
+        debit=debit,
+        credit=credit,
+        amount=amount_minor,
+        subject=subject,
+        seller=seller,
+        currency=currency,
+        day=day,
+        exchange=exchange and exchange.model_dump_json(),
+    )
 
 
 async def entered(sql: Sql, cause: str, kind: Kind) -> int:

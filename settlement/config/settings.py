@@ -118,6 +118,8 @@ class XeroSettings(Value):
     """Account codes. Xero takes no manual journal on some of its own, such as receivables."""
 
     tax_rate: str | None = None
+    sales_rates: dict[str, str] = Field(default={})
+    """Xero's name for each percentage of VAT, like "20", where it isn't the usual one."""
     revenue: str = "200"
     bad_debt: str = "405"
     goodwill: str = "406"
@@ -126,6 +128,12 @@ class XeroSettings(Value):
     stripe: str = "613"
     bank: str = "614"
     withheld: str = "615"
+    in_transit: str = "616"
+    disputed: str = "617"
+    stripe_fees: str = "404"
+    bank_fees: str = "404"
+    exchange: str = "407"
+    suspense: str = "850"
     deferred: str = "806"
     customer_credit: str = "807"
     tax: str = "821"

@@ -10,7 +10,7 @@ from providers.addresses import is_loopback
 from settlement.errors import SettlementError
 from settlement.ledger.sql import Sql
 
-SCHEMA_VERSION = "0015"
+SCHEMA_VERSION = "0016"
 """The newest migration. Their ids count up, so that older code can tell a newer schema."""
 
 VERSION_TABLE = "settlement_version"

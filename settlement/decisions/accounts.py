@@ -4,6 +4,7 @@ from settlement.accounts import accounts
 from settlement.billing.money import CURRENCIES, parse_amount
 from settlement.books import journal
 from settlement.config import Settings
+from settlement.documents import exchange
 from settlement.errors import SettlementError
 from settlement.gate import Signature, one_line
 from settlement.ledger import leases
@@ -51,6 +52,13 @@ async def give_credit(
     )
     async with database.transaction() as sql:
         await accounts.check_exists(sql, account)
-        if not await journal.grant(sql, account, amount_minor, currency, cause=cause, why=why):
+        row = await sql.one(
+            "SELECT seller, now()::date AS day FROM accounts WHERE id = %(id)s", id=account
+        )
+        seller = settings.sellers.get(row.seller)
+        rate = await exchange.on(sql, seller, currency, row.day) if seller else None
+        if not await journal.grant(
+            sql, account, amount_minor, currency, cause=cause, why=why, exchange=rate
+        ):
             raise SettlementError(f"The ticket {ticket} gave another credit. Use a new ticket.")
         return await journal.locked_balance(sql, account, currency)

@@ -6,6 +6,7 @@ from sqlalchemy import (
     CheckConstraint,
     Column,
     Date,
+    DateTime,
     Identity,
     Index,
     Numeric,
@@ -94,4 +95,36 @@ bank_lines = Table(
     one_of("kind", "payment", "return", "payout"),
     Index("bank_lines_day", "day"),
     Index("bank_lines_bank_id", "bank_id"),
+)
+
+# What the payment provider says has moved in its balance, for `payouts`.
+balance_transactions = Table(
+    "balance_transactions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("keys", ARRAY(Text), nullable=False),  # The names of the API keys that have listed it.
+    required("seller"),
+    required("subject"),  # Those with one subject, like a payment, are booked together.
+    required("kind"),
+    required("source"),
+    required("description"),
+    Column("created_at", DateTime(timezone=True), nullable=False),
+    Column("amount_minor", BigInteger, nullable=False),
+    Column("fee_minor", BigInteger, nullable=False),
+    required("currency"),
+    Column("source_minor", BigInteger, nullable=False),
+    Column("arrived_on", Date),
+    Column("bank_line", BigInteger),
+    Column("state", Text, nullable=False, server_default="new"),
+    one_of("state", "new", "waiting", "suspense", "settled"),
+    Index("balance_transactions_subject", "subject"),
+)
+
+# When `payouts` last compared each seller's books with that balance, and what it found.
+balance_checks = Table(
+    "balance_checks",
+    metadata,
+    Column("seller", Text, primary_key=True),
+    stamp("at"),
+    required("problem"),
 )

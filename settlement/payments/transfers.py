@@ -14,6 +14,9 @@ from settlement.ledger.sql import Sql
 from settlement.mail import outbox
 from settlement.payments import incidents, settle
 
+PAID_OUTSIDE = r"substring(reference FROM 'pi_\w+')"
+"""Of `transfers`: the payment at Stripe that it records, if its reference names one."""
+
 
 @dataclass(frozen=True)
 class Transfer:

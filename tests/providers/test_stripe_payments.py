@@ -20,6 +20,8 @@ SDK_TYPES = {
     "refund": "RefundCreateParams",
     "list": "PaymentIntentListParams",
     "list_refunds": "RefundListParams",
+    "balance": "BalanceRetrieveParams",
+    "list_balance": "BalanceTransactionListParams",
     "list_disputes": "DisputeListParams",
     "customer": "CustomerRetrieveParams",
     "list_customers": "CustomerListParams",
@@ -79,6 +81,8 @@ async def test_every_request_is_paced_and_uses_parameters_that_the_sdk_knows(
     await every(payments.payments(since=LONG_AGO, customer="cus_a"))
     await every(payments.refunds(payment_id=paid.id, since=LONG_AGO))
     await every(payments.disputes(since=LONG_AGO))
+    await every(payments.balance_transactions(since=LONG_AGO))
+    await payments.balance()
 
     assert set(pace.waited) == set(SDK_TYPES)
     for endpoint, form in zip(pace.waited, sent, strict=True):

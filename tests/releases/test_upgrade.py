@@ -102,6 +102,7 @@ def test_a_released_database_is_opened_finished_and_billed_again(tmp_path, empty
         for month in (MARCH, APRIL, MAY):
             desk.cli(f"audit {month}")
         exported = desk.exported()
+        assert desk.cli("payouts --json").json["suspense"] == []
         imported = desk.cli("imports --json").json["imports"]
         first = {each["kind"]: each["id"] for each in reversed(imported)}
         assert "made by Settlement 0.1" in desk.cli(f"undo-import {first['accounts']}", 1).err

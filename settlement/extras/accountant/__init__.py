@@ -1,4 +1,4 @@
-"""For an accountant: registers, the journal, tax returns and recurring revenue."""
+"""For an accountant: registers, the journal, tax returns, closing and recurring revenue."""
 
 from settlement.plugins import Command, hookimpl
 
@@ -9,6 +9,7 @@ def commands() -> list[Command]:
         Command("export", f"{__name__}.export_command:export", "Close the month"),
         Command("journal", f"{__name__}.command:journal", "Close the month"),
         Command("tax-return", f"{__name__}.command:tax_return", "Close the month"),
+        Command("close", f"{__name__}.close_command:close", "Close the month"),
         Command("mrr", f"{__name__}.command:mrr", "Close the month"),
     ]
 

@@ -1,5 +1,6 @@
 """`journal`, `tax-return` and `mrr`."""
 
+import io
 import sys
 from datetime import datetime
 from pathlib import Path
@@ -21,6 +22,7 @@ from settlement.cli.output import count, print_json, say, table, warn
 from settlement.cli.shapes import amounts
 from settlement.errors import SettlementError
 from settlement.extras.accountant import journal_formats as formats
+from settlement.extras.accountant import xero
 from settlement.extras.accountant.exports import write_sheets
 from settlement.extras.accountant.journal import journal as read_journal
 from settlement.extras.accountant.recurring import recurring_revenue
@@ -51,7 +53,7 @@ def journal(
     """Print the books, as double entries.
 
     Fees billed in advance are deferred, and released at each month's end. Stripe's fees and
-    payouts aren't here.
+    payouts are here once `settlement payouts` has fetched them.
 
     Example: settlement journal --seller uk --from 2026-11-01 --to 2026-11-30 --format xero
     """
@@ -65,13 +67,17 @@ def journal(
             raise SettlementError(f"Xero keeps one company's books. Add --seller: {names}.")
     days = [each.date() if each else None for each in (first, last)]
     entries = with_snapshot(config, lambda sql: read_journal(sql, settings, seller, *days))
-    sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
     if format == "beancount":
         formats.write_beancount(sys.stdout, entries)
     elif format == "csv":
         formats.write_csv(sys.stdout, entries)
-    elif formats.write_xero(sys.stdout, entries, settings, seller or "") > formats.XERO_MOST_LINES:
-        warn(f"Xero takes {formats.XERO_MOST_LINES} lines at most. Ask for fewer months.")
+    elif seller:
+        if xero.write(sys.stdout, entries, settings, seller) > xero.MOST_LINES:
+            warn(f"Xero takes {xero.MOST_LINES} lines at most. Ask for fewer months.")
+        if entries and xero.has_sales_rates(settings, seller):
+            warn("Sales include their VAT. In Xero, set the journal's amounts to Tax Inclusive.")
     if not entries:
         warn("The books have no entries for those days.")
 
@@ -128,7 +134,11 @@ def _print_return(found: TaxReturn) -> None:
 
 def _write_sections(found: TaxReturn, folder: Path) -> list[tuple[Path, str]]:
     months = "-to-".join(dict.fromkeys(map(str, (found.first, found.last))))
-    sheets = {f"{name}-{found.seller}-{months}.csv": each for name, each in found.sheets.items()}
+    named = f"{found.seller}-{months}"
+    if found.scheme == "gst":  # The offline tool goes by a file's name.
+        folder, sheets = folder / named, {f"{name}.csv": s for name, s in found.sheets.items()}
+    else:
+        sheets = {f"{name}-{named}.csv": each for name, each in found.sheets.items()}
     return [(each.path, count(each.rows, "row")) for each in write_sheets(folder, sheets)]
 
 

@@ -52,7 +52,9 @@ def export(
     with exports.staged(
         Period.parse(month), to, by_issue_date=by_issue_date, seller=seller
     ) as files:
-        documents = with_database(config, lambda _, database: files.read(database))
+        documents = with_database(
+            config, lambda _, database: files.read(database, workspace.settings)
+        )
         written = [files.write_register(part, format) for part in parts if part != Part.PDFS]
         if Part.PDFS in parts:
             with progress("PDFs", documents) as update:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
+from decimal import Decimal
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,10 +16,13 @@ from typing import Literal
 from settlement.billing.money import to_major
 from settlement.billing.periods import Period
 from settlement.bills.bills import IN_PERIOD, IS_OPENING
+from settlement.config import Settings
 from settlement.documents import documents
 from settlement.documents.documents import file_name
 from settlement.errors import SettlementError
+from settlement.extras.accountant.entries import Entry
 from settlement.extras.accountant.home import FIRST_ISSUED, Rates
+from settlement.extras.accountant.journal import posted
 from settlement.extras.accountant.registers import HOME_COLUMNS, REGISTERS
 from settlement.extras.accountant.sheets import Cell, Sheet, write_sheet
 from settlement.ledger.sql import Database, Row
@@ -42,20 +46,29 @@ _DOCUMENTS = f"""
 _PAYMENTS = f"""
     SELECT day::text AS date,
         CASE WHEN j.kind = 'received' THEN CASE debit WHEN 'bank' THEN 'paid_elsewhere'
-                                                      ELSE 'payment' END
+                 WHEN 'bank_fees' THEN 'bank_fee' ELSE 'payment' END
              WHEN credit = 'bank' THEN 'refunded_elsewhere' ELSE event END AS kind,
         i.number AS invoice,
         (SELECT number FROM documents WHERE cause = coalesce(document, r.id)) AS credit_note,
         period, inputs -> 'seller' ->> 'name' AS seller, b.account,
         inputs -> 'customer' ->> 'name' AS customer, b.currency,
         CASE j.kind WHEN 'received' THEN 1 ELSE -1 END * j.amount_minor AS amount_minor,
-        nullif(reference, '') AS reference, ticket, i.body -> 'exchange' AS exchange,
-        coalesce(i.issued_on, day) AS rate_day, inputs -> 'seller' ->> 'country' AS country
+        nullif(j.reference, '') AS reference, ticket, j.id
     FROM journal j JOIN bills b ON b.id = j.bill_id LEFT JOIN documents i ON i.cause = b.id
         LEFT JOIN refunds r ON r.bill_id = b.id AND (r.id = document OR r.adopted = j.cause)
     WHERE j.kind IN ('received', 'returned') AND 'opening' NOT IN (debit, credit)
       AND {_WANTED.format(day="day")}
-    ORDER BY at, j.id"""
+    ORDER BY j.at, j.id"""
+
+# Credit that went back by transfer belongs to no invoice, so its date counts.
+_PAID_BACK = """
+    SELECT day::text AS date, event AS kind, %(names)s::jsonb ->> j.seller AS seller, account,
+        a.name AS customer, j.currency, -amount_minor AS amount_minor, reference, j.id
+    FROM journal j JOIN accounts a ON a.id = account
+    WHERE event = 'paid_back' AND bill_id IS NULL AND j.seller = coalesce(%(seller)s, j.seller)
+      AND day BETWEEN %(first_day)s AND %(last_day)s ORDER BY j.id"""
+
+_QUERIES = (("payments", _PAYMENTS), ("payments", _PAID_BACK), ("documents", _DOCUMENTS))
 
 
 @dataclass(frozen=True)
@@ -74,14 +87,17 @@ class Export:
     stage: Path
     seller: str | None = None
     rates: Rates = field(default_factory=Rates)
+    foreign: dict[int, Entry] = field(default_factory=dict)
+    """The journal's entries in other currencies, by id."""
 
-    async def read(self, database: Database) -> int:
+    async def read(self, database: Database, settings: Settings) -> int:
         """Copy one instant of the books to disk, so that slow PDFs keep no transaction open.
 
         Returns the number of documents.
         """
         wanted = {
             "seller": self.seller,
+            "names": json.dumps({key: each.name for key, each in settings.sellers.items()}),
             "by_date": self.by_issue_date,
             "period": str(self.period),
             "first_day": self.period.first_day,
@@ -90,10 +106,12 @@ class Export:
         found = 0
         async with database.snapshot() as sql, sql.connection.cursor("export") as cursor:
             self.rates = await Rates.load(sql)
+            entries = await posted(sql, settings, self.rates, self.seller, date.max, date.max)
+            self.foreign = {e.id: e for e in entries if e.is_foreign and e.amount_minor}
             await sql.run("SET LOCAL jit = off; SET LOCAL cursor_tuple_fraction = 1")
-            for name, query in (("payments", _PAYMENTS), ("documents", _DOCUMENTS)):
+            for name, query in _QUERIES:
                 await cursor.execute(query, wanted)
-                with (self.stage / name).open("w") as spool:
+                with (self.stage / name).open("a") as spool:
                     async for row in cursor:
                         spool.write(json.dumps(row._asdict(), default=str) + "\n")
                         found += name == "documents"
@@ -140,13 +158,15 @@ class Export:
                 finished.replace(each.path)
 
     def _payment_row(self, row: Row) -> list[Cell]:
-        """At its invoice's rate, as in the journal."""
+        """At the value that it has in the journal."""
         row.amount = to_major(row.amount_minor, row.currency)
-        day = date.fromisoformat(row.rate_day)
-        if rate := self.rates.of(row.exchange, row.currency, row.country, day):
-            home_minor = rate.convert(row.amount_minor, row.currency)
-            row.home_currency, row.exchange_rate = rate.currency, rate.rate
-            row.home_amount = to_major(home_minor, rate.currency)
+        if not (entry := self.foreign.get(row.id)):
+            row.home_currency, row.exchange_rate = row.currency, Decimal(1)
+            row.home_amount = row.amount
+        elif entry.exchange and entry.home_minor is not None:
+            row.home_currency, row.exchange_rate = entry.exchange.currency, entry.exchange.rate
+            sign = row.amount_minor // entry.amount_minor
+            row.home_amount = to_major(sign * entry.home_minor, row.home_currency)
         return [getattr(row, column, None) for column in PAYMENT_COLUMNS]
 
     def _name(self, part: str) -> str:

@@ -1,8 +1,11 @@
 """GSTR-1's sections, each in the columns of the government's offline tool."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
+
+from anyascii import anyascii
 
 from settlement.billing import india
 from settlement.billing.money import to_major
@@ -66,6 +69,12 @@ def sheets(supplies: list[Supply]) -> dict[str, Sheet]:
     }
 
 
+def receiver_name(name: str) -> str:
+    """The tool refuses a row whose name is over 99 characters, or isn't plain ASCII."""
+    words = re.sub(r"[^A-Za-z0-9&'.,()/-]", " ", anyascii(name)).split()
+    return " ".join(words).lstrip("'.,/- ")[:99].rstrip()
+
+
 def _rupees(amount_minor: int) -> Decimal:
     return to_major(amount_minor, "INR")
 
@@ -88,7 +97,7 @@ def _listed(supply: Supply) -> Cells:
     sez = f"SEZ supplies {'with' if document.draft.taxes else 'without'} payment"
     return {
         "GSTIN/UIN of Recipient": customer.tax_id,
-        "Receiver Name": customer.name,
+        "Receiver Name": receiver_name(customer.name),
         **dict.fromkeys(("Invoice Number", "Note Number"), document.number),
         **dict.fromkeys(("Invoice date", "Note Date"), f"{document.issued_on:%d-%b-%Y}"),
         **dict.fromkeys(("Invoice Value", "Note Value"), value),

@@ -22,23 +22,29 @@ FIRST_ISSUED = "(SELECT issued_on FROM documents WHERE cause = d.bill_id) AS fir
 class Rates:
     known: dict[Key, Rate] = field(default_factory=dict)
     keys: list[Key] = field(default_factory=list)
+    fixed: dict[str, str] = field(default_factory=dict)
+    """Those that a closed month used, by `fixed_key`."""
 
     @classmethod
     async def load(cls, sql: Sql) -> Self:
         known = {rate.key: rate for rate in await rates.load_all(sql)}
-        return cls(known, sorted(known))
+        closings = await sql.all("SELECT rates FROM closings")
+        return cls(known, sorted(known), {k: v for row in closings for k, v in row.rates.items()})
 
     def on(self, currency: str, country: str, day: date) -> Exchange | None:
         home = home_currency(country) or currency
         if home == currency:
             return Exchange(currency=home, rate=Decimal(1))
+        if fixed := self.fixed.get(fixed_key(currency, home, day)):
+            return Exchange(currency=home, rate=Decimal(fixed))
         # However old it is: only an invoice that is still to be issued needs a rate that is good.
+        found = []
         for pair in ((currency, home), (home, currency)):
             index = bisect_right(self.keys, Key(*pair, day))
             if index and self.keys[index - 1][:2] == pair:
-                rate = self.known[self.keys[index - 1]]
-                return Exchange(currency=home, rate=rate.worth_of(currency))
-        return None
+                found.append(self.known[self.keys[index - 1]])
+        newest = max(found, key=lambda rate: rate.day, default=None)
+        return Exchange(currency=home, rate=newest.worth_of(currency)) if newest else None
 
     def of(self, printed: object, currency: str, country: str, day: date) -> Exchange | None:
         """`printed` is an invoice's own rate as it is stored, if it has one."""
@@ -48,6 +54,10 @@ class Rates:
         """One that was issued with no rate takes whatever has been imported for that day since."""
         found = self.on(document.draft.currency, document.seller.country, first_issued_on)
         return document.model_copy(update={"exchange": document.exchange or found})
+
+
+def fixed_key(currency: str, home: str, day: date) -> str:
+    return str(Key(currency, home, day))
 
 
 def need_rates(missing: Iterable[tuple[str, date]], country: str, what: str) -> None:

@@ -1,5 +1,6 @@
 """What an audit can find."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Literal
 
@@ -34,3 +35,9 @@ class Finding:
     detail: str
     command: str | None = None
     """What to run about it."""
+
+    @property
+    def id(self) -> str:
+        """The same in each audit, for as long as the facts are."""
+        said = f"{self.kind} {self.account} {self.detail}"
+        return hashlib.sha256(said.encode()).hexdigest()[:8]

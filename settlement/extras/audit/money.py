@@ -8,6 +8,7 @@ from settlement.billing.money import CURRENCIES, spoken
 from settlement.extras.audit.findings import Finding
 from settlement.extras.audit.sides import Entry, Theirs
 from settlement.ledger.sql import Sql
+from settlement.payments.transfers import PAID_OUTSIDE
 
 
 def double_charges(theirs: Theirs, ours: Sequence[Entry]) -> Iterator[Finding]:
@@ -28,7 +29,7 @@ def unknown_payments(
 ) -> Iterator[Finding]:
     known = reported | {entry.intent_id for entry in ours}
     for payment in theirs.payments.values():
-        if payment.id not in known and payment.status in ("succeeded", "processing"):
+        if payment.id not in known and theirs.kept_minor(payment) > 0:
             yield Finding(
                 "unknown_payment",
                 theirs.accounts[payment.id],
@@ -97,19 +98,27 @@ async def outside_payments(sql: Sql, theirs: Theirs, period: str) -> list[Findin
     )
     rows = await sql.all(
         "SELECT id, stripe_customer FROM accounts WHERE stripe_customer = ANY(%(ids)s::text[])",
-        ids=[payment.customer for payment in theirs.outside],
+        ids=[payment.customer for payment in theirs.outside.values()],
     )
     accounts = {row.stripe_customer: row.id for row in rows}
+    recorded = await sql.all(
+        f"""SELECT {PAID_OUTSIDE} AS id, sum(amount_minor)::bigint AS minor FROM transfers
+            WHERE NOT reversed AND {PAID_OUTSIDE} IS NOT NULL GROUP BY 1"""
+    )
+    recorded_minor = dict(recorded)
     return [
         Finding(
             "outside_payment",
             accounts[payment.customer],
             f"Stripe took {_named(payment)} from this customer on {payment.created_at:%Y-%m-%d}, "
             "and Settlement didn't ask for it. If it paid an invoice, use `settlement "
-            "record-payment`. If another system billed them too, refund it there.",
+            f"record-payment INVOICE --reference {payment.id}`. If another system billed them "
+            "too, refund it there. If it is for something else, sign it off.",
         )
-        for payment in {each.id: each for each in theirs.outside}.values()
-        if payment.customer in accounts and (until.at is None or payment.created_at < until.at)
+        for payment in theirs.outside.values()
+        if payment.customer in accounts
+        and (until.at is None or payment.created_at < until.at)
+        and theirs.kept_minor(payment) > recorded_minor.get(payment.id, 0)
     ]
 
 

@@ -7,7 +7,7 @@ from typing import get_args
 from providers.contracts import Payments
 from settlement.bills.bills import IN_PERIOD
 from settlement.config import Settings
-from settlement.extras.audit import money, records, service, sides, stuck
+from settlement.extras.audit import money, records, service, sides, sign_off, stuck
 from settlement.extras.audit.findings import Finding, Kind
 from settlement.ledger.sql import Database, Sql
 from settlement.reports.timeline import THREADS
@@ -18,7 +18,7 @@ _WHOLE_MONTHS = "SET LOCAL enable_nestloop = off; SET LOCAL jit = off"
 _NEVER_CHECKED = (
     "Money that was recorded as paid or returned outside Stripe. Compare it with the bank.",
     "What the mail server delivered. Mail is judged from our log of handovers.",
-    "Stripe's fees and payouts.",
+    "Stripe's fees and payouts, which `settlement payouts` checks.",
 )
 
 
@@ -50,6 +50,7 @@ class Audit:
     findings: list[Finding]
     totals: Totals
     not_checked: list[str]
+    signed_off: list[str]
 
 
 async def audit(
@@ -100,7 +101,9 @@ async def audit(
         not_checked.append(f"Payments that changed while this ran: {', '.join(moved[:20])}.")
     if given_up := sorted({entry.account for entry in ours if entry.given_up}):
         not_checked.append(f"Payments that were given up: {', '.join(given_up[:20])}.")
-    return Audit(period, findings, totals, not_checked)
+    async with database.session() as sql:
+        findings, signed_off = await sign_off.sift(sql, findings, period)
+    return Audit(period, findings, totals, not_checked, signed_off)
 
 
 async def _totals(sql: Sql, period: str, theirs: sides.Theirs) -> Totals:
@@ -127,7 +130,7 @@ async def _totals(sql: Sql, period: str, theirs: sides.Theirs) -> Totals:
     return Totals(
         payments=sum(each.status == "succeeded" for each in theirs.payments.values()),
         refunds=sum(
-            each.status == "succeeded" for made in theirs.refunds.values() for each in made
+            each.status == "succeeded" for paid in theirs.payments for each in theirs.refunds[paid]
         ),
         **ours._asdict(),
     )

@@ -42,10 +42,12 @@ def print_as_text(audit: Audit) -> None:
                 say(f"    {finding.command}", "cyan")
         if len(findings) > _MOST_OF_A_KIND:
             say(f"  And {len(findings) - _MOST_OF_A_KIND:,} more, which --json lists.")
-    say()
-    say("Not checked", "bold")
-    for each in audit.not_checked:
-        say(f"  {each}", "dim")
+    for heading, lines in (("Signed off", audit.signed_off), ("Not checked", audit.not_checked)):
+        if lines:
+            say()
+            say(heading, "bold")
+        for each in lines:
+            say(f"  {each}", "dim")
     say()
     if audit.findings:
         say(f"{count(len(audit.findings), 'finding')}.", "bold yellow")

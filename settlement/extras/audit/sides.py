@@ -22,7 +22,7 @@ class Theirs:
     """Those that haven't failed, by payment."""
     lost_minor: Counter[str] = field(default_factory=Counter)
     """In disputes, by payment."""
-    outside: list[Payment] = field(default_factory=list)
+    outside: dict[str, Payment] = field(default_factory=dict)
     """Taken from any customer since the month ended, with none of our metadata."""
     accounts: dict[str, str] = field(default_factory=dict)
     """Whose each payment is."""
@@ -85,14 +85,15 @@ async def read_theirs(by_seller: Mapping[str, Payments], period: str, stored: se
                 "settlement_bill" in about and covers(period, about.get("period", ""))
             ):
                 theirs.payments[payment.id] = payment
-            elif "settlement_bill" not in about and payment.status in ("succeeded", "processing"):
-                theirs.outside += [payment] * (payment.created_at >= earliest_payment(period))
+            elif "settlement_bill" not in about and payment.created_at >= earliest_payment(period):
+                theirs.outside[payment.id] = payment
     # Two keys may open one Stripe account, and then both list the same refund.
     refunds = {
         refund.id: refund
         for provider in set(by_seller.values())
         async for refund in provider.refunds(since=since)
-        if refund.payment_id in theirs.payments and refund.status != "failed"
+        if refund.status != "failed"
+        and (refund.payment_id in theirs.payments or refund.payment_id in theirs.outside)
     }
     for refund in refunds.values():
         theirs.refunds[refund.payment_id].append(refund)

@@ -40,6 +40,15 @@ async def _take_back_debt(sql: Sql, settings: Settings, bill_id: str, signature:
             f"{bill.invoice} has had a payment since, so nothing was taken back. Reverse that "
             "first, with `settlement reverse-payment` or by undoing its bank statement."
         )
+    if await sql.run(
+        """SELECT FROM journal j JOIN closings c ON c.seller = j.seller AND day <= last_day
+           WHERE bill_id = %(id)s""",
+        id=bill.id,
+    ):
+        raise SettlementError(
+            f"{bill.invoice} is in a month that has been closed, so nothing was taken back. If it "
+            f"isn't owed, run: settlement write-off {bill.invoice} --reason WHY"
+        )
     invoice, *_ = await documents.of_bill(sql, bill.id)
     signature.need_approver_if_large(settings, position.owed, bill.currency)
     journal.post(sql, bill.id, "credit_used", -position.credit_used, cause=cause)

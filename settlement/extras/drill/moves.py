@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 from providers.sandbox.records import Charge, Dispute, Refund
 from settlement.billing.money import plain
 from settlement.extras.drill.model import MONTHS, Bill, Year
-from settlement.extras.drill.operator import GOOD_CARD, SIGNED, Need, Operator
+from settlement.extras.drill.operator import GOOD_CARD, LAST_DAY, SIGNED, Broken, Need, Operator
 
 Option = TypeVar("Option")
 Targets = Callable[[Operator], Sequence[Any]]
@@ -110,6 +110,22 @@ def change_card(operator: Operator, account: str, choose: Choose) -> None:
     card = choose(("pm_card_chargeDeclined", "pm_card_chargeDeclinedExpiredCard", GOOD_CARD))
     operator.diary.append(f"# {account} now has {card}")
     operator.sandbox.set_default_method(operator.customers[account].id, card)
+
+
+# The accountant
+
+
+@move(2, _opened)
+def payouts(operator: Operator, _: Bill, __: Choose) -> None:
+    operator.payouts()
+
+
+@move(1, _opened)
+def close(operator: Operator, _: Bill, __: Choose) -> None:
+    """Everything is booked on the day that it is typed, so only last month has ended."""
+    if operator.type(f"close {LAST_DAY:%Y-%m} --seller uk --yes").code:
+        raise Broken("Last month could not be closed.")
+    operator.closed_journal = operator.closed_journal or operator.past_journal()
 
 
 # A contract in advance
@@ -231,9 +247,9 @@ def record_payment(operator: Operator, bill: Bill, _: Choose) -> None:
 def pay_some(operator: Operator, bill: Bill, choose: Choose) -> None:
     """Too little, or too much."""
     reference, amount = operator.name("Transfer"), choose((1000, 3000, 70_000))
-    operator.decide(
-        "record-payment", bill, f"--reference {reference} --amount {plain(amount, 'GBP')}"
-    )
+    dated = choose(("", f"--date {LAST_DAY}"))
+    flags = f"--reference {reference} --amount {plain(amount, 'GBP')} {dated}"
+    operator.decide("record-payment", bill, flags)
     operator.customers[bill.account].by_hand += amount
     operator.transfers.append((bill, reference, amount))
 

@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from providers.sandbox import Sandbox
@@ -53,6 +54,8 @@ SIGNED = "--by support-agent --reason Asked"
 GOOD_CARD = "pm_card_visa"
 YEARLY = "yearly"
 """An account whose contract keeps changing, and whose bills are only ever approved."""
+LAST_DAY = datetime.now(UTC).date().replace(day=1) - timedelta(days=1)
+"""Of the last month that has ended."""
 
 _FIRST_CALLS = (251_000, 500, 500, 51_000, 2_501_000)
 _MOST_PASSES = 10
@@ -87,6 +90,8 @@ class Operator:
         """Part payments, with their references, that may yet turn out to be wrong."""
         self.years = [Year()]
         """The contract of `YEARLY` after each of its imports that stands."""
+        self.closed_journal = ""
+        """The journal up to `LAST_DAY`, as it was when that month was closed."""
         self._sign_up()
 
     # Typing and looking
@@ -180,6 +185,17 @@ class Operator:
         self.diary.append(f"# {dispute_id} is {result}")
         self.sandbox.close_dispute(dispute_id, result)
 
+    def payouts(self) -> None:
+        """Promise 7, at any moment: the books hold what Stripe's balance does."""
+        reply = self.type("payouts --json")
+        held = sum(each.net_minor for each in self.sandbox.balance_transactions())
+        booked = sum(pence(each["books"]) for each in reply.json["balances"])
+        if booked != held or reply.json["suspense"]:
+            raise Broken(f"Stripe holds {held}, and `payouts` said: {reply.out}")
+
+    def past_journal(self) -> str:
+        return self.ask(f"journal --seller uk --to {LAST_DAY}").out
+
     def follow(self, need: Need, advice: str) -> None:
         """Type a command that the product suggests. To close a failed refund is to have paid it."""
         line = advice.removeprefix("settlement ").replace("NAME", "finance-lead")
@@ -264,6 +280,12 @@ class Operator:
         for month in self._waiting:
             for finding in self.ask(f"audit {month} --json").json["findings"]:
                 yield f"The audit of {month} found {finding}."
+        self.sandbox.advance(timedelta(days=4))  # For a payout to arrive.
+        self.payouts()
+        if waiting := self.ask("payouts --json").json["waiting"]:
+            yield f"Stripe has moved money that the books never took up: {waiting}."
+        if self.closed_journal and self.past_journal() != self.closed_journal:
+            yield "The journal of a closed month has changed."
 
     def _sign_up(self) -> None:
         """Accounts differ in usage from month to month, and the last has a discount at first."""

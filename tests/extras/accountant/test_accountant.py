@@ -134,7 +134,7 @@ def test_a_vat_seller(office):
     xero = rows(office.cli("journal --seller uk --format xero").out)
     assert sum(Decimal(row["*Amount"]) for row in xero) == 0
     revenue = sum(Decimal(row["*Amount"]) for row in xero if row["*AccountCode"] == "4000")
-    assert revenue == home["Income:Revenue"]
+    assert revenue == home["Income:Revenue"] + home["Liabilities:Tax:VAT"]  # Xero takes it out.
     assert '\'=odd "one"' in {row["account"] for row in rows(office.cli("journal").out)}
 
     office.cli(f"export {LAST} --seller uk --only invoices --only payments")
@@ -173,7 +173,7 @@ def test_a_gst_seller(office):
     found = office.cli(f"tax-return {ISSUED} --seller india --json --to out").json
 
     def section(name, *columns):
-        (path,) = (office.folder / "out").glob(f"{name}-india-*.csv")
+        (path,) = (office.folder / "out").glob(f"india-*/{name}.csv")
         return sorted(tuple(row[each] for each in columns) for row in rows(path.read_text()))
 
     value = ("Rate", "Taxable Value")
