@@ -174,16 +174,17 @@ def test_a_leaver_gets_a_credit_note_that_names_the_invoice(office):
 
 
 @pytest.mark.slow
-def test_a_large_correction_and_the_next_bill_wait_for_one_approval(office):
+def test_a_large_correction_waits_for_approval_and_the_next_bill_does_not(office):
     office.configure(approval={"refunds_above": {"GBP": "100"}})
     usage(office, 251_000)
     office.run()
     usage(office, 500)
-    assert "GBP 600.00 of credit" in office.run(APRIL, expect=3)["acme"]["reason"]
+    assert office.run(APRIL, expect=3)["acme"]["state"] == "paid"
     assert credit_notes(office, "acme") == []
-    office.cli(f"approve acme {APRIL} --by lead")
+    (need,) = office.cli("check --json", expect=3).json["waiting"]
+    follow_advice(office, need, "approve")
     office.run(APRIL)
-    assert (office.paid(), owed(office)) == ([("acme", 63480)], "-565.20")
+    assert (office.paid(), owed(office)) == ([("acme", 3480), ("acme", 63480)], "-600.00")
 
 
 @pytest.mark.slow

@@ -71,10 +71,10 @@ def in_force(rows, day):
 
 def walk(name, rows, plans, until):
     """Each day of one subscription, with the term that it is in and its fee."""
-    before = held = None
+    before = held = is_kept = None
     for day in days_of(min(row["start"] for row in rows), until):
         row = in_force(rows, day)
-        is_bound = held and plans[held["plan"]].at_renewal and day <= before.term[1]
+        is_bound = held and is_kept and day <= before.term[1]
         if is_bound and (not row or plans[row["plan"]].months < plans[held["plan"]].months):
             row = held
         if row is None or (row["trial_end"] or date.min) >= day:

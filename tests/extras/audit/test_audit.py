@@ -75,8 +75,6 @@ def test_faults_at_stripe(office, sandbox):
     for account in ("doubled", "bounced"):
         office.cli(f"refund {invoices[account]} --amount 5 --ticket {account}")
     doubled, bounced = sandbox.records().refunds
-    first = intent_of(sandbox, "twice")
-    sandbox.pay("cus_twice", BASIC_MINOR, metadata=first.metadata | {"settlement_key": "drifted"})
     sandbox.refund(intent_of(sandbox, "dashboard").id, 700)
     sandbox.refund(doubled.intent, 500, metadata=doubled.metadata)
     sandbox.fail_refund(bounced.id)
@@ -85,6 +83,9 @@ def test_faults_at_stripe(office, sandbox):
     office.cli(f"refund {invoices['noted']} --amount 3 --ticket N", expect=None)
     office.cli("resolve --ticket N --dismiss --by finance-lead --reason told", expect=None)
     assert len(sandbox.records().refunds) == 5
+    # Last, since the next command to see it takes the database for an old copy.
+    first = intent_of(sandbox, "twice")
+    sandbox.pay("cus_twice", BASIC_MINOR, metadata=first.metadata | {"settlement_key": "drifted"})
 
     found = findings(office)
 

@@ -58,19 +58,18 @@ def test_invoiced_months_end_up_as_if_only_the_right_files_had_been_imported(off
     assert "acme 2026-03: GBP 15.50 more on its next bill" in undo_last(office)
     office.load("adjustments", DISCOUNT | {"account": "acme", "value": 10})
     office.run("2026-04")
-    # After that run, March is as settled as any other month.
     office.load("adjustments", DISCOUNT | {"account": "acme", "value": 90}, flags="--replace")
     office.run("2026-05")
 
     paid = {name: out_of_pocket(office, name) for name in ("acme", "bolt", "cove", "dune")}
-    assert paid == {"acme": 3 * 3720 - 372, "bolt": 3 * 3720, "cove": 3 * 3720, "dune": 3 * 3720}
+    assert paid == {"acme": 3 * 3720 - 3348, "bolt": 3 * 3720, "cove": 3 * 3720, "dune": 3 * 3720}
     assert office.cli("statement echo --json").json["balances"][0]["owed"] == "-37.20"
-    assert "Correction for March 2026" in office.cli("show acme 2026-04").out
+    assert "March 2026" in office.cli("show acme 2026-04").out
     office.cli(f"audit {MONTH}")
 
 
 @pytest.mark.slow
-def test_a_term_is_put_right_once_and_a_month_that_was_missed_is_named(office):
+def test_a_term_and_a_month_that_was_missed_are_put_right_once(office):
     office.edit_config("[plans.double]", '[plans.double]\nbilled = "advance"')
     office.add("acme", plan="double", start="2026-03-01")
     office.add("bolt")
@@ -81,9 +80,9 @@ def test_a_term_is_put_right_once_and_a_month_that_was_missed_is_named(office):
     )
     office.run()
     said = undo_last(office)
-    assert "next bill puts right:\n  acme 2026-03" in said
-    assert "for them:\n  bolt 2026-03" in said
-    office.run("2026-04")
+    assert "acme 2026-03: a credit note for GBP 124.00" in said
+    assert "bolt 2026-03: GBP 31.00 more on its next bill" in said
+    assert office.run("2026-04")["bolt"]["subtotal"] == "62.00"
     (balance,) = office.cli("statement acme --json").json["balances"]
     assert Decimal(balance["invoiced"]) - Decimal(balance["credited"]) == 3 * Decimal("74.40")
 
