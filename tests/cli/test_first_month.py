@@ -35,6 +35,7 @@ def test_every_command_works(office, sandbox):
     assert [each for each in codes if each[1]] == [("settlement run 2026-09", 3)] * 2
     assert [(bill["state"], bill["receipt"]) for bill in bills] == [("paid", "sent")] * 7
     assert [refund.amount_minor for refund in sandbox.records().refunds] == [500]
+    assert office.mailed("reminder") == ["railway"]
     assert len(office.paid()) == len(dict(office.paid())) == 5
     assert [each for each in re.findall(r"£([\d,.]+\d)", PAGE) if not shown(each, printed)] == []
 
