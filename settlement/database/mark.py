@@ -39,7 +39,7 @@ def read(workspace: Path, database_id: str) -> Mark:
 def write(workspace: Path, database_id: str, mark: Mark) -> None:
     """Replace the mark in one step. A read-only workspace goes without."""
     with suppress(OSError):
-        folder = _create(workspace)
+        folder = folder_in(workspace)
         with tempfile.NamedTemporaryFile("w", dir=folder, suffix=".part", delete=False) as draft:
             draft.write(mark.model_dump_json())
         Path(draft.name).chmod(0o644)  # Cron and a person may be different users.
@@ -52,11 +52,12 @@ def restore_flag(workspace: Path) -> Path:
 
 
 def note_restore(workspace: Path) -> None:
-    _create(workspace)
+    folder_in(workspace)
     restore_flag(workspace).touch()
 
 
-def _create(workspace: Path) -> Path:
+def folder_in(workspace: Path) -> Path:
+    """The marks' folder, which is made if need be."""
     if not (folder := workspace / MARK_FOLDER).is_dir():
         folder.mkdir(exist_ok=True)
         keep_from_git(folder)

@@ -21,6 +21,7 @@ from settlement import wiring
 from settlement.billing.parties import Seller
 from settlement.cli.common import is_interactive
 from settlement.config import Workspace
+from settlement.database import mark
 from settlement.database.connect import open_database
 from settlement.database.local.folder import MARK_FOLDER
 from settlement.errors import SettlementError
@@ -128,7 +129,7 @@ async def _tell_without_database(workspace: Workspace, stopped: Sequence[Need]) 
     sent = [await _mail(workspace, to, stopped, (), 0) for to in workspace.settings.alerts.to]
     if any(sent):
         with suppress(OSError):
-            stamp.parent.mkdir(exist_ok=True)
+            mark.folder_in(workspace.folder)
             stamp.touch()
 
 

@@ -13,7 +13,7 @@ from settlement.cli.output import count, print_json, say
 from settlement.config import Workspace
 from settlement.errors import SettlementError
 from settlement.extras.clock import shift
-from settlement.ledger.sql import Database, Sql
+from settlement.ledger.sql import Database
 
 _FURTHEST_DAYS = 3650
 
@@ -47,11 +47,17 @@ def clock(
             now = (await sql.one("SELECT now() AS at")).at.astimezone(zone)
             if not sandbox:
                 return now.date(), round(ahead / timedelta(1))
-            await _refuse_if_live(sql)
+            database_id, mode = await sql.one("SELECT workspace, mode FROM installation")
+            if mode == "live":
+                raise SettlementError(
+                    "This database has been used with a live key, so its clock can't be moved. "
+                    "Rehearse in another folder."
+                )
             then = now + timedelta(days or _days_until(to and to.date(), now.date()))
             # By way of UTC, so that a change to summer time can't make it another date.
             if by := then.astimezone(UTC) - now.astimezone(UTC):
-                ahead = await shift.move_forward(sql, by)
+                await shift.set_ahead(sql, ahead := ahead + by)
+        shift.remember(workspace, database_id, ahead)
         # To a total, so that a sandbox that is new, or missed a move, catches up.
         sandbox.advance(max(ahead - sandbox.ahead, timedelta()))
         return then.date(), round(ahead / timedelta(1))
@@ -83,14 +89,6 @@ def _sandbox_of(workspace: Workspace) -> Sandbox:
     if not mail.netloc.endswith(f":{sandbox.smtp_port}"):  # A local relay delivers real mail.
         raise SettlementError(f"{refusal}, and SETTLEMENT_SMTP_URL is not the sandbox's. {fix}")
     return sandbox
-
-
-async def _refuse_if_live(sql: Sql) -> None:
-    if (await sql.one("SELECT mode FROM installation")).mode == "live":
-        raise SettlementError(
-            "This database has been used with a live key, so its clock can't be moved. Rehearse "
-            "in another folder."
-        )
 
 
 def _days_until(day: date | None, today: date) -> int:

@@ -5,13 +5,17 @@ the database's search path. So no row is rewritten, and billing has no code for 
 needs the real time asks for `pg_catalog.now()` or `clock_timestamp()`.
 """
 
+from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from psycopg.sql import SQL, Identifier
 
 from providers.addresses import is_loopback
 from settlement.config import Workspace
+from settlement.database import mark
+from settlement.database.local.folder import MARK_FOLDER
 from settlement.errors import SettlementError
 from settlement.ledger.sql import Database, Sql
 
@@ -35,23 +39,45 @@ def what_is_real(workspace: Workspace) -> str | None:
 
 
 async def keep_in_rehearsal(workspace: Workspace, database: Database) -> None:
-    """A database whose dates are in the future must never bill anybody real."""
+    """A database whose dates are in the future must never bill anybody real, or go back in time."""
     async with database.session() as sql:
         row = await sql.one(
             """SELECT to_regproc('rehearsal.now') IS NOT NULL AS is_rehearsed,
-                      now() > pg_catalog.now() AS is_ahead"""
+                      now() - pg_catalog.now() AS ahead, workspace AS id FROM installation"""
         )
-        if not row.is_rehearsed:
-            return
-        if real := what_is_real(workspace):
-            raise SettlementError(
-                f"This database's clock was moved for a rehearsal, and {real}. Use the sandbox's "
-                "variables, or run `settlement init` in another folder for real billing."
-            )
-        if not row.is_ahead:  # A backup holds the function, but not the search path.
-            await _put_on_search_path(sql)
-    if not row.is_ahead:
+    reached = _reached(workspace, row.id)
+    if not (row.is_rehearsed or reached):
+        return
+    if real := what_is_real(workspace):
+        raise SettlementError(
+            f"This database's clock was moved for a rehearsal, and {real}. Use the sandbox's "
+            "variables, or run `settlement init` in another folder for real billing."
+        )
+    if not row.ahead or row.ahead < reached:  # A backup has an older clock, and no search path.
+        async with database.transaction() as sql:
+            if row.is_rehearsed:
+                saved = await sql.one("SELECT rehearsal.now() - pg_catalog.now() AS by")
+                reached = max(reached, saved.by)
+            await set_ahead(sql, reached)
         await database.pool.drain()
+
+
+def _record(workspace: Workspace, database_id: str) -> Path:
+    return workspace.folder / MARK_FOLDER / f"{database_id}.clock"
+
+
+def _reached(workspace: Workspace, database_id: str) -> timedelta:
+    try:
+        return timedelta(seconds=int(_record(workspace, database_id).read_text()))
+    except (OSError, ValueError):
+        return timedelta()
+
+
+def remember(workspace: Workspace, database_id: str, by: timedelta) -> None:
+    """Outside the database, so that restoring a backup leaves the day as it is."""
+    with suppress(OSError):
+        mark.folder_in(workspace.folder)
+        _record(workspace, database_id).write_text(f"{by.total_seconds():.0f}")
 
 
 async def ahead(sql: Sql) -> timedelta:
@@ -59,16 +85,16 @@ async def ahead(sql: Sql) -> timedelta:
     return by
 
 
-async def move_forward(sql: Sql, by: timedelta) -> timedelta:
-    """Return how far ahead it now is. Call it in a transaction."""
+async def set_ahead(sql: Sql, by: timedelta) -> None:
+    """Call it in a transaction."""
     await sql.run(f"SELECT pg_advisory_xact_lock({_LOCK})")
-    total = (before := await ahead(sql)) + by
+    was_ahead = await ahead(sql)
     await sql.run(
         f"""CREATE SCHEMA IF NOT EXISTS rehearsal;
             CREATE OR REPLACE FUNCTION rehearsal.now() RETURNS timestamptz LANGUAGE sql STABLE
-            RETURN pg_catalog.now() + interval '{total.total_seconds():.0f} seconds'"""
+            RETURN pg_catalog.now() + interval '{by.total_seconds():.0f} seconds'"""
     )
-    if not before:
+    if not was_ahead:
         await _put_on_search_path(sql)
         await _rebind_defaults(sql)
         # A session reads its search path as it connects. Ours all reconnect by themselves.
@@ -77,7 +103,6 @@ async def move_forward(sql: Sql, by: timedelta) -> timedelta:
                WHERE datname = current_database() AND usename = session_user
                  AND pid <> pg_backend_pid() AND application_name ~ 'settlement lease='"""
         )
-    return total
 
 
 async def _put_on_search_path(sql: Sql) -> None:

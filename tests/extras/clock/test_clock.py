@@ -5,7 +5,8 @@ from datetime import date, timedelta
 
 import pytest
 
-from tests.money.helpers import BACS, DECLINED, bill, states, tries
+from settlement.database.local import discard
+from tests.money.helpers import BACS, DECLINED, bill, go_on, states, tries
 from tests.support.office import MONTH
 
 
@@ -40,7 +41,7 @@ def test_it_is_refused_with_anything_real(office, sandbox):
 
 
 @pytest.mark.slow
-def test_a_running_worker_follows_it_and_a_restored_backup_keeps_it(office):
+def test_a_running_worker_follows_it(office):
     bill(office, broke=DECLINED)
     worker = office.start("worker")
     office.wait_until("SELECT FROM workers WHERE stopped_at IS NULL")
@@ -50,6 +51,21 @@ def test_a_running_worker_follows_it_and_a_restored_backup_keeps_it(office):
     worker.signal(signal.SIGTERM)
     assert (worker.wait().code, tries(office, "broke")) == (0, ["failed"] * 3)
 
-    ((name,),) = office.sql("SELECT current_database()")
-    office.sql(f"ALTER DATABASE {name} RESET search_path")  # Which a dump doesn't hold.
-    assert office.cli("clock --json").json["days_ahead"] == 8
+
+@pytest.mark.slow
+def test_restoring_a_backup_leaves_the_day_as_it_is(office):
+    del office.env["SETTLEMENT_DATABASE_URL"]
+    try:
+        office.cli("init")
+        office.cli("backup early.dump")
+        office.cli("clock --days 3")
+        office.cli("backup late.dump")
+        office.cli("clock --days 5")
+        office.add("acme")
+        for name in ("late", "early"):
+            office.cli(f"restore {name}.dump --yes")
+            assert office.cli("clock --json").json["days_ahead"] == 8
+            go_on(office)
+            office.cli("check")
+    finally:
+        discard(office.folder)
