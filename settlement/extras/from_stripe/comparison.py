@@ -19,6 +19,7 @@ from settlement.ledger.sql import Sql
 
 _AGREE = "Next bills that agree, with tax and before any credit:"
 _DIFFER = "Next bills to look at, with tax and before any credit:"
+_ONLY_OURS = "Stripe won't renew these, so any next bill is ours:"
 _CANCEL = (
     "Still to be cancelled at Stripe, at the end of the period. Until then, a bill here for the "
     "same days is held:"
@@ -33,12 +34,13 @@ async def sections(
     for contract in contracts:
         for each in contract.subscriptions:
             by_day[day_of(each.renews_at, contract.zone)].append((contract.account.id, each))
-    found: dict[str, list[str]] = {_AGREE: [], _DIFFER: [], _CANCEL: []}
+    found: dict[str, list[str]] = {_AGREE: [], _DIFFER: [], _ONLY_OURS: [], _CANCEL: []}
     for day, renewing in sorted(by_day.items()):
         gathered = await sources.gather(sql, settings, str(day), [name for name, _ in renewing])
         for account, own in renewing:
             words, agree = _compared(own, stripe.next_bills.get(own.id), gathered[account], day)
-            found[_AGREE if agree else _DIFFER].append(f"{account}, {day}: {words}")
+            heading = (_AGREE if own.will_renew else _ONLY_OURS) if agree else _DIFFER
+            found[heading].append(f"{account}, {day}: {words}")
             found[_CANCEL] += [f"{account}: {own.id}, before {day}"] * own.will_renew
     return found
 
@@ -46,7 +48,7 @@ async def sections(
 def _compared(
     own: Subscription, theirs: Invoice | str | None, gathered: Gathered | Unbillable, day: date
 ) -> tuple[str, bool]:
-    said = "Stripe bills no more" if theirs is None else f"Stripe's is unknown ({theirs})"
+    said = "Stripe none" if theirs is None else f"Stripe's is unknown ({theirs})"
     if isinstance(theirs, Invoice):
         said = f"Stripe {spoken(theirs.total, theirs.currency.upper())}"
     try:

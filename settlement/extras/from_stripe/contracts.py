@@ -38,6 +38,10 @@ FOR_A_PERSON = (
 COUPONS_LEFT = "These have moved in already, so their coupons at Stripe were not read again:"
 
 _AT_STRIPE = "settle that at Stripe first"
+_ENDS = (
+    "These are set to end at Stripe, so they end here too. If you cancelled one only to move in, "
+    "undo this import, withdraw the cancellation, and import before you cancel:"
+)
 _ENDS_APART = (
     "These end differently at Stripe, and were left as they are here. That is right if you "
     "cancelled them to move in. For a customer who has left, import account,subscription,end:"
@@ -126,7 +130,8 @@ class Translator:
         """Once it is stored, Stripe only moves its dates on. Cancelling it there ends nothing."""
         known = [row for row in stored if source_of(row.subscription) == own.name]
         if not known:
-            found.rows += [row for row in rows if (row.last_day or date.max) >= row.first_day]
+            found.rows += [row for row in rows if not _is_void(row, row.last_day)]
+            found.remarks += [(_ENDS, own.id)] * bool(own.ends_at)
             return
         latest = max(known, key=lambda row: (row.subscription == own.name, row.first_day))
         ends_at_stripe = own.status in OVER or any(row.last_day for row in rows)

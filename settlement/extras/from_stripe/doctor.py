@@ -31,7 +31,7 @@ async def checks(workspace: Workspace) -> list[Check]:
         except ProviderError as error:
             found.append(Check(_NAME, "fail", f"Can't tell what Stripe still bills. {error}"))
     if by_key and not found:
-        return [Check(_NAME, "ok", "Stripe will charge for none of the imported subscriptions.")]
+        return [Check(_NAME, "ok", "Stripe will renew none of the imported subscriptions.")]
     return found
 
 

@@ -10,7 +10,6 @@ from settlement.accounts import accounts, agreements, changes, imports
 from settlement.accounts.accounts import Account
 from settlement.accounts.agreements import Subscription as Row
 from settlement.billing.periods import Period
-from settlement.billing.wording import count
 from settlement.config import Settings, Workspace
 from settlement.errors import SettlementError
 from settlement.extras.from_stripe import api, comparison
@@ -170,8 +169,7 @@ class Move:
         if offer := self._plans.offer():
             parts.append(f"Add these plans to settlement.toml, and import again:\n\n{offer}")
         if self._refused and not is_skipping:
-            lead = f"Nothing was imported, because of {count(len(self._refused), 'customer')}."
-            raise SettlementError("\n".join([lead, *parts]))
+            raise SettlementError("\n".join(["Nothing was imported from Stripe.", *parts]))
         self.report.notices += parts
 
     def _whose(self, name: str) -> str:

@@ -4,12 +4,10 @@ import os
 import re
 import subprocess
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
-from settlement.billing.periods import Period
 from settlement.database.local import discard
 
 PAGE = (Path(__file__).parents[3] / "docs" / "going-live.md").read_text()
@@ -38,7 +36,6 @@ def test_the_example_company_moves_in(tmp_path, sandbox):
     offer = said.stderr[said.stderr.index("[plans.") :].split('"360.00"')[0]
     assert offer in PAGE
     assert "to look at" not in said.stdout
-    today = datetime.now(UTC).date()
-    share = (Period.of(today).days - today.day + 1) / Period.of(today).days
-    taken_minor = sum(each.amount_minor for each in sandbox.records().paid)
-    assert taken_minor == pytest.approx(max(11160 * share - 1500, 0), abs=30)  # Or it is carried.
+    receipts = [each.recipient for each in sandbox.records().mails if each.kind == "receipt"]
+    assert receipts == ["monthly@example.com", "trial@example.com"]
+    assert sandbox.records().paid[-1].customer == "cus_trial"

@@ -247,7 +247,8 @@ def test_every_item_and_price_has_its_plan(office, sandbox):
     )
     office.config += '[plans.ours]\ncurrency = "GBP"\nfee = "99"\nbilled = "advance"\n'
     office.configure()
-    assert move_in(office)["new"] == 20
+    report = move_in(office)
+    assert (report["new"], set(section(report, "set to end"))) == (20, {"leaving"})
     assert office.workspace.settings.plans["price_odd"].label == 'A "B" \\ é'
     assert office.sql("SELECT plan, fee FROM subscriptions WHERE account = 'deal'") == [
         ("ours", Decimal("15.50"))
@@ -329,3 +330,22 @@ def test_an_outage_is_no_answer_but_with_no_key_billing_goes_on(office, sandbox)
 
     del office.env["STRIPE_API_KEY"]
     assert {bill["state"] for bill in office.run().values()} == {"invoiced"}
+
+
+@pytest.mark.slow
+def test_all_of_it_can_be_undone_and_imported_again(office, sandbox):
+    coupon, terms = discount("A", YEAR[0], percent_off=5), {"collection_method": "send_invoice"}
+    acme = subscription("acme", item(YEARLY), period=YEAR, discounts=[coupon], **terms)
+    add(office, acme, acme={"balance": -500, "currency": "gbp"})
+    sandbox.add_billing(invoice("acme", "OLD-1", 43200, YEAR[0]))
+    report = move_in(office)
+    owed = office.cli("debt --json").json
+
+    for number in (*re.findall(r"undo-import (\d+)", str(report["notices"])), report["id"]):
+        office.cli(f"undo-import {number} --by ann")
+    assert not office.sql("SELECT FROM subscriptions UNION ALL SELECT FROM adjustments")
+    assert office.sql("SELECT collection FROM accounts") == [("automatic",)]
+    assert office.cli("debt --json").json != owed
+
+    assert section(office.cli(f"{LINE} --json").json, "that agree") == section(report, "that agree")
+    assert office.cli("debt --json").out.count("OLD-1") == str(owed).count("OLD-1") > 0
