@@ -37,5 +37,5 @@ def test_the_example_company_moves_in(tmp_path, sandbox):
     assert offer in PAGE
     assert "to look at" not in said.stdout
     receipts = [each.recipient for each in sandbox.records().mails if each.kind == "receipt"]
-    assert receipts == ["monthly@example.com", "trial@example.com"]
+    assert receipts == [f"{name}@example.com" for name in ("monthly", "debtor", "trial")]
     assert sandbox.records().paid[-1].customer == "cus_trial"

@@ -349,3 +349,23 @@ def test_all_of_it_can_be_undone_and_imported_again(office, sandbox):
 
     assert section(office.cli(f"{LINE} --json").json, "that agree") == section(report, "that agree")
     assert office.cli("debt --json").out.count("OLD-1") == str(owed).count("OLD-1") > 0
+
+
+@pytest.mark.slow
+def test_no_day_is_lost_or_repeated_wherever_first_period_falls(office):
+    early, late = ("2026-01-15", "2026-02-15"), ("2026-03-10", "2026-04-10")
+    tenth_off = [discount("TENTH", late[0], percent_off=10)]
+    add(
+        office,
+        subscription("early", item(TEAM), period=early),
+        subscription("first", item(YEARLY), period=("2025-03-01", "2026-03-01")),
+        subscription("late", item(TEAM), period=late, discounts=tenth_off),
+        subscription("newer", item(YEARLY), period=(late[0], "2027-03-10"), discounts=tenth_off),
+    )
+    assert not section(move_in(office), "to look at")
+    bills = office.cli("preview 2026-03 --json").json["bills"]
+    assert {e["account"]: (e["total"], e["flags"]) for e in bills if e["total"] != "0.00"} == {
+        "early": ("93.00", []),  # Half of February, and all of March and April.
+        "first": ("438.00", []),
+        "late": ("23.44", []),  # 21 days of April.
+    }
