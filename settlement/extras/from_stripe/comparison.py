@@ -20,6 +20,10 @@ from settlement.ledger.sql import Sql
 _AGREE = "Next bills that agree, with tax and before any credit:"
 _DIFFER = "Next bills to look at, with tax and before any credit:"
 _ONLY_OURS = "Stripe won't renew these, so any next bill is ours:"
+_TOO_SOON = (
+    "These renew before first_period, when Settlement doesn't bill yet. Let Stripe renew them and "
+    "import again, or make first_period earlier:"
+)
 _CANCEL = (
     "Still to be cancelled at Stripe, at the end of the period. Until then, a bill here for the "
     "same days is held:"
@@ -31,10 +35,17 @@ async def sections(
 ) -> dict[str, list[str]]:
     """Ours is what `preview` gives for the day on which Stripe would renew."""
     by_day = defaultdict[date, list[tuple[str, Subscription]]](list)
+    too_soon = []
     for contract in contracts:
         for each in contract.subscriptions:
-            by_day[day_of(each.renews_at, contract.zone)].append((contract.account.id, each))
-    found: dict[str, list[str]] = {_AGREE: [], _DIFFER: [], _ONLY_OURS: [], _CANCEL: []}
+            day, account = day_of(each.renews_at, contract.zone), contract.account.id
+            if str(day) >= str(settings.first_period):
+                by_day[day].append((account, each))
+            elif any(r.subscription == each.name and not r.last_day for r in contract.rows):
+                too_soon.append(f"{account}: {each.id}, on {day}")
+    found: dict[str, list[str]] = {
+        heading: [] for heading in (_AGREE, _DIFFER, _ONLY_OURS, _TOO_SOON, _CANCEL)
+    }
     for day, renewing in sorted(by_day.items()):
         gathered = await sources.gather(sql, settings, str(day), [name for name, _ in renewing])
         for account, own in renewing:
@@ -42,7 +53,7 @@ async def sections(
             heading = (_AGREE if own.will_renew else _ONLY_OURS) if agree else _DIFFER
             found[heading].append(f"{account}, {day}: {words}")
             found[_CANCEL] += [f"{account}: {own.id}, before {day}"] * own.will_renew
-    return found
+    return found | {_TOO_SOON: too_soon}
 
 
 def _compared(

@@ -352,7 +352,7 @@ def test_all_of_it_can_be_undone_and_imported_again(office, sandbox):
 
 
 @pytest.mark.slow
-def test_no_day_is_lost_or_repeated_wherever_first_period_falls(office):
+def test_a_period_may_end_before_first_period_or_begin_in_it(office):
     early, late = ("2026-01-15", "2026-02-15"), ("2026-03-10", "2026-04-10")
     tenth_off = [discount("TENTH", late[0], percent_off=10)]
     add(
@@ -362,10 +362,13 @@ def test_no_day_is_lost_or_repeated_wherever_first_period_falls(office):
         subscription("late", item(TEAM), period=late, discounts=tenth_off),
         subscription("newer", item(YEARLY), period=(late[0], "2027-03-10"), discounts=tenth_off),
     )
-    assert not section(move_in(office), "to look at")
+    report = move_in(office)
+    assert not section(report, "to look at")
+    assert set(section(report, "before first_period")) == {"early"}
+    assert "early" not in section(report, "to be cancelled")
     bills = office.cli("preview 2026-03 --json").json["bills"]
     assert {e["account"]: (e["total"], e["flags"]) for e in bills if e["total"] != "0.00"} == {
-        "early": ("93.00", []),  # Half of February, and all of March and April.
+        "early": ("74.40", []),
         "first": ("438.00", []),
         "late": ("23.44", []),  # 21 days of April.
     }
