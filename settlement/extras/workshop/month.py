@@ -36,7 +36,7 @@ def show(screen: Screen) -> None:
     screen.table(
         ("", ""),
         [
-            [("settlement demo double-charge", "cyan"), "see checkpoints alone charge twice"],
+            [("settlement lab my-lab", "cyan"), "mend an agent that charges twice"],
             [("settlement demo --dashboard", "cyan"), "watch the kill in a browser"],
             [("settlement demo --files practice", "cyan"), "bill this month yourself"],
         ],
