@@ -31,6 +31,8 @@ class Contract:
         if not inputs.day:
             self.months[month] = inputs.usage
         ends = [each.term_end.replace(day=1) for each in history.billed]
+        # The days after `billed_through` are ours, even if they come before the first month.
+        ends += [r.billed_through.replace(day=1) for r in inputs.subscriptions if r.billed_through]
         earliest = min([self.first_day, *ends, *(each.first_day for each in self.months)])
         self._since = max(history.since or month.first_day, earliest)
         self._plans = {n: p for kept in history.months.values() for n, p in kept.plans.items()}

@@ -248,6 +248,14 @@ def test_trials_waivers_and_minimums_in_advance():
     assert account.credited == {"2026-10": 6_00}  # The fee, and the minimum, for three days.
 
 
+def test_days_between_billed_through_and_the_first_month_are_billed():
+    moved_in = row("monthly", "2025-06-01", billed_through=date(2026, 2, 14))
+    account = Account(moved_in, first_period="2026-03")
+    assert account.run("2026-03") == ["15.50", "31.00", "31.00"]
+    assert not account.drafts["2026-03"].doubts
+    assert account.run("2026-04") == ["31.00"]
+
+
 def test_a_customer_who_comes_back_pays_the_new_price():
     account = Account(row("annual", "2026-03-01", "2026-04-30"))
     account.run("2026-03")
