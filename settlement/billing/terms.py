@@ -131,7 +131,10 @@ class Schedule:
         if MONTHS[cadence] == 1:
             return day.replace(day=1)
         anchor = self._inputs.history.anchors.get(day, day)
-        for row in reversed(self._inputs.subscriptions):
+        # One who comes back to this interval in our time starts afresh, whatever an older row says.
+        is_ours = str(Period.of(day)) >= (self._inputs.history.first_period or "")
+        since = segment.start if is_ours and segment.trial_end != day - DAY else date.min
+        for row in reversed([each for each in self._inputs.subscriptions if each.start >= since]):
             if row.name == segment.name and (through := row.billed_through) and through >= day:
                 is_in_step = _around(through, anchor, cadence)[1] == through
                 return anchor if is_in_step else through + DAY

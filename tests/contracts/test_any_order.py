@@ -86,6 +86,16 @@ class Inventor:
             [self.charge() for _ in range(self.sometimes(4))],
         )
 
+    def moved_in(self):
+        """A contract in the middle of a year that another system billed, and that year's price."""
+        contract, plan = self.contract(), self.random.choice(["annual", "premium", "committed"])
+        start, seats = FIRST - timedelta(self.random.randint(1, 360)), self.random.randint(1, 5)
+        year = {"subscription": "main", "plan": plan, "start": start, "seats": seats}
+        if self.sometimes(2):
+            year["billed_through"] = later(start, 12) - timedelta(1)
+        contract.subscriptions.insert(0, year)
+        return contract, PLANS[plan].fee * seats
+
     def event(self):
         return {"day": self.day(), "quantity": self.random.randint(1, 900)}
 
@@ -135,17 +145,22 @@ def play(office, seed, accounts, months):
     office.config += "".join(config_of(*each) for each in PLANS.items())
     office.configure()
     contracts = {f"a{n}": inventor.contract() for n in range(accounts)}
+    elsewhere = {}
+    for name in (f"m{n}" for n in range(accounts // 3)):
+        contracts[name], elsewhere[name] = inventor.moved_in()
     on_terms = {"collection": "invoice"}
     office.load("accounts", *(account_row(name, **on_terms) for name in contracts))
 
     periods = [f"{later(FIRST, n):%Y-%m}" for n in range(months)]
-    periods += [str(inventor.day()) for _ in range(months // 3)]
+    periods += [str(inventor.day()) for _ in range(months // 2)]
     periods.sort(key=lambda period: int(period[:4]) * 12 + int(period[5:7]) + chance.gauss(0, 1.5))
     entries = [
-        (0 if inventor.sometimes(2) else chance.randrange(len(periods)), kind, account, row)
+        (0 if is_first else chance.randrange(len(periods)), kind, account, row)
         for account, contract in contracts.items()
         for kind, rows in vars(contract).items()
         for row in rows
+        # Days that we have invoiced never count as billed elsewhere, so those rows come first.
+        for is_first in [inventor.sometimes(2) or row.get("start", FIRST) < FIRST]
     ]
     for step, period in enumerate(periods):
         for kind in vars(Contract()):
@@ -171,26 +186,28 @@ def play(office, seed, accounts, months):
                    FROM (VALUES ('lines', 1), ('discounts', -1)) part(name, sign),
                         json_array_elements(body -> 'draft' -> name) line)) AS pence,
                sum(json_array_length(body -> 'draft' -> 'lines')) AS lines
-           FROM documents JOIN bills ON id = bill_id GROUP BY 1"""
+           FROM documents JOIN bills ON id = bill_id WHERE series <> '' GROUP BY 1"""
     )
     billed = {row.account: row for row in billed}
     wrong = {}
     for account, contract in contracts.items():
-        right = cost(contract, PLANS, later(last, 1) - timedelta(1))
+        right = cost(contract, PLANS, later(last, 1) - timedelta(1)) - elsewhere.get(account, 0)
         pence, lines = billed[account][1:] if account in billed else (0, 0)
         if abs(int(pence) - right) > lines:
             wrong[account] = (int(pence), round(right), contract)
-    assert not wrong, f"{len(wrong)} of {accounts} accounts are billed wrongly"
+    assert not wrong, f"{len(wrong)} of {len(contracts)} accounts are billed wrongly"
     assert len(billed) > accounts // 2
+    assert office.sql("SELECT FROM bills WHERE length(period) = 10 AND state = 'invoiced'")
+    assert office.sql("SELECT FROM journal WHERE event = 'elsewhere'")
     for period in (periods[0][:7], f"{last:%Y-%m}"):
         office.cli(f"audit {period}")
 
 
 def test_a_few_months(office):
-    play(office, seed=1, accounts=12, months=4)
+    play(office, seed=1, accounts=9, months=4)
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_over_a_year(office):
-    play(office, seed=2, accounts=24, months=14)
+    play(office, seed=2, accounts=18, months=14)
