@@ -65,7 +65,7 @@ _ENTRIES = """
 _DOCUMENTS = """
     SELECT issued_at AS at, 'issued' AS event, kind, number, total_minor AS amount_minor, currency,
         body ->> 'corrects' AS corrects, body ->> 'replaces' AS replaces
-    FROM documents JOIN revisions b ON b.id = bill_id ORDER BY kind"""
+    FROM documents JOIN revisions b ON b.id = bill_id WHERE series <> '' ORDER BY kind"""
 
 Source = Literal["thread", "approval", "effect", "books", "document"]
 
