@@ -81,8 +81,9 @@ async def adopt(
     if await refunds.select(sql, "ticket = %(ticket)s", ticket=ticket):
         raise SettlementError(f"The ticket {ticket} has been used. Give another, or none.")
     incidents.dismiss(sql, "stray_refund", refund_id, f"Adopted by {signature.by}.")
-    # As far as the invoice has been credited already, the refund has paid out that credit.
-    credit_minor = await from_credit.available(sql, bill, of_any_kind=True)
+    # The refund stands as a debt until now. Any credit that the invoice gave pays that first.
+    debt_minor = max(-await limits.owed_back(sql, bill), 0)
+    credit_minor = min(await from_credit.available(sql, bill, of_any_kind=True), debt_minor)
     noted_minor = min(max(amount_minor - credit_minor, 0), await limits.creditable(sql, bill))
     signature.log(sql, bill.id, "resolved", f"adopt {refund_id}")
     opened = await refunds.open_ticket(

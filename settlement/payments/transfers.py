@@ -121,6 +121,9 @@ async def reverse(sql: Sql, bill: Bill, transfer: Transfer, day: date | None = N
         raise SettlementError(
             f"Part of {transfer.reference} has been sent back, so it can't be reversed."
         )
+    paying = "bill_id = %(id)s AND state = 'processing' AND from_credit_minor > 0"
+    for row in await sql.all(f"SELECT ticket FROM refunds WHERE {paying}", id=bill.id):
+        raise SettlementError(f"{row.ticket} is paying its credit back. Wait until that has ended.")
     sql.queue("UPDATE transfers SET reversed = true WHERE id = %(id)s", id=transfer.id)
     withheld_minor = min(transfer.withheld_minor, position.withheld)
     owed_minor = position.owed + transfer.paid_minor + withheld_minor

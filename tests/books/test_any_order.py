@@ -13,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from settlement.cli import main
 from settlement.config import Workspace
-from settlement.extras.drill import moves
+from settlement.extras.drill import bank_moves, moves  # noqa: F401
 from settlement.extras.drill.operator import CONFIG, Operator
 from settlement.extras.drill.terminal import Terminal
 from tests.support.postgres import url_of

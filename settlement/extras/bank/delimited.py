@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from itertools import pairwise, permutations
 
@@ -29,26 +30,33 @@ class BankCsv(Delimited):
             return
         for separator in SEPARATORS:
             rows = _rows(top, separator)
-            if rows and any(map(_DATE.fullmatch, rows[0])) and (headings := self._name(rows)):
+            dated = {n: row for n, row in rows.items() if any(map(_DATE.fullmatch, row))}
+            width = max(map(_filled, dated.values()), default=0)
+            # A title is narrower than the rows. Anything as wide is headings that we don't know.
+            start = next((n for n, row in rows.items() if _filled(row) >= min(width, 3)), 0)
+            rows_below = [row for n, row in dated.items() if n >= start]
+            if start in dated and (headings := self._name(rows_below)):
                 self.notices.append(
                     f"It has no heading row, so was read as: {', '.join(headings)}."
                 )
-                yield self.columns.layout(headings), separator, 0
+                yield self.columns.layout(headings), separator, start
                 return
 
     def _name(self, rows: list[list[str]]) -> list[str]:
         """Headings for these rows, by what each column holds. Empty if they aren't a statement."""
         columns = list(zip(*rows, strict=False))
-        dates = [n for n, cells in enumerate(columns) if _all(_DATE, cells)]
-        figures = [n for n, cells in enumerate(columns) if _all(_FIGURE, cells) and n not in dates]
+        dates = [n for n, cells in enumerate(columns) if _mostly(_DATE, cells)]
+        figures = [
+            n for n, cells in enumerate(columns) if _mostly(_FIGURE, cells) and n not in dates
+        ]
         if not dates or not figures:
             return []
         names = {dates[0]: "date"} | self._name_figures(columns, figures)
         texts = iter(("reference", "description", "details", "memo", "narrative", "particulars"))
         for n, cells in enumerate(columns):
-            if _all(re.compile("[CD]R?|credit|debit", re.IGNORECASE), cells):
+            if _mostly(re.compile("[CD]R?|credit|debit", re.IGNORECASE), cells):
                 names[n] = "direction"
-            elif _all(re.compile("GBP|EUR|USD|INR"), cells):
+            elif _mostly(re.compile("GBP|EUR|USD|INR"), cells):
                 names[n] = "currency"
             elif n not in (*dates, *figures):
                 names[n] = next(texts, "")
@@ -57,7 +65,11 @@ class BankCsv(Delimited):
     def _name_figures(self, columns: list[tuple[str, ...]], figures: list[int]) -> dict[int, str]:
         """Of several columns, only a running balance can show which is which."""
         if len(figures) == 1:
-            return {figures[0]: "amount"}
+            (n,) = figures
+            # Beside an empty column, unsigned figures could as well be the money going out.
+            is_signed = any(_value(cell) < 0 for cell in columns[n])
+            if is_signed or all(map(any, columns[max(n - 1, 0) : n + 2])):
+                return {n: "amount"}
         roles = {2: ("amount", "balance"), 3: ("paid_in", "paid_out", "balance")}.get(len(figures))
         fitting = [
             dict(zip(order, roles, strict=True))
@@ -66,23 +78,29 @@ class BankCsv(Delimited):
         ]
         if len(fitting) != 1:
             raise SettlementError(
-                f"{self.path.name} has no heading row, and {len(figures)} columns of figures that "
-                "could be the amount. Add a first row that names them, like: "
+                f"{self.path.name} has no heading row, and nothing shows which column is the money "
+                "that came in. Add a first row that names them, like: "
                 "date,reference,paid_out,paid_in,balance"
             )
         return fitting[0]
 
 
-def _rows(top: list[str], separator: str) -> list[list[str]]:
-    try:
-        rows = list(csv.reader(top, delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        return []
-    return [list(map(clean, row)) for row in rows if any(map(clean, row))]
+def _rows(top: list[str], separator: str) -> dict[int, list[str]]:
+    """By the number of lines above each."""
+    reader, rows, above = csv.reader(top, delimiter=separator, skipinitialspace=True), {}, 0
+    with suppress(csv.Error):
+        for row in reader:
+            rows[above], above = list(map(clean, row)), reader.line_num
+    return rows
 
 
-def _all(pattern: re.Pattern[str], cells: Sequence[str]) -> bool:
-    return any(cells) and all(map(pattern.fullmatch, filter(None, cells)))
+def _filled(cells: Sequence[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def _mostly(pattern: re.Pattern[str], cells: Sequence[str]) -> bool:
+    """Not all, so that a bad cell is rejected by its line."""
+    return 2 * sum(bool(pattern.fullmatch(cell)) for cell in cells) > _filled(cells)
 
 
 def _runs_on(columns: list[tuple[str, ...]]) -> bool:

@@ -1,10 +1,9 @@
 """The payments that are in the books, and which of them a bank line may be."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
-from decimal import Decimal
 
 from settlement.billing.money import to_major
 from settlement.billing.remittance import Phrases
@@ -37,6 +36,11 @@ class Payment:
     def is_reversed(self) -> bool:
         return all(share.reversed for share in self.shares)
 
+    def is_typed_for(self, line: Line) -> bool:
+        """Whether it was typed in, about then or later, and no line has been found for it."""
+        is_loose = self.is_by_hand and not self.first.line_id
+        return is_loose and self.first.day >= line.day - BY_HAND_WITHIN
+
     def is_from(self, accounts: Collection[str]) -> bool:
         return any(share.account in accounts for share in self.shares)
 
@@ -59,7 +63,8 @@ async def shares(sql: Sql, condition: str, **params: object) -> list[Row]:
     return await sql.all(
         f"""SELECT t.*, b.account, b.currency,
                    (SELECT number FROM documents WHERE cause = b.id) AS invoice,
-                   (SELECT min(at) FROM journal WHERE cause = 'transfer/' || t.id) AS at
+                   (SELECT min(at) FROM journal
+                    WHERE t.import_id IS NULL AND cause = 'transfer/' || t.id) AS at
             FROM transfers t JOIN bills b ON b.id = bill_id
             WHERE ({condition}) AND NOT EXISTS (SELECT FROM imports WHERE undoes = t.import_id)
             ORDER BY t.id""",
@@ -68,11 +73,11 @@ async def shares(sql: Sql, condition: str, **params: object) -> list[Row]:
 
 
 class Recorded:
-    """Payments by their amount. Each can be taken for one line only."""
+    """Finds the payments that have a line's amount. Each can be taken for one line only."""
 
     def __init__(self, rows: list[Row]) -> None:
         self._taken: set[int] = set()
-        self._by_amount = defaultdict[Decimal, list[Payment]](list)
+        self._index = defaultdict[Hashable, list[Payment]](list)
         whole, by_account = defaultdict(list), defaultdict(list)
         for row in rows:
             if row.import_id:
@@ -82,24 +87,29 @@ class Recorded:
         # In 0.2, equal lines for different accounts shared a key.
         for group in dict.fromkeys(map(tuple, (*whole.values(), *by_account.values()))):
             amount = sum(to_major(row.amount_minor, row.currency) for row in group)
-            self._by_amount[Decimal(amount)].append(Payment(group))
+            payers = {("from", row.account) for row in group}
+            for mark in (None, (group[0].day, key(group[0].reference)), *payers):
+                self._index[amount, mark].append(Payment(group))
 
     @classmethod
     async def since(cls, sql: Sql, day: date) -> "Recorded":
         return cls(await shares(sql, "day >= %(day)s", day=day))
 
-    def like(self, line: Line) -> Iterator[Payment]:
-        for payment in self._by_amount.get(abs(line.amount), []):
-            is_free = self._taken.isdisjoint(payment.ids)
-            if is_free and line.currency in (None, payment.first.currency):
-                yield payment
+    def of_amount(self, line: Line) -> Iterator[Payment]:
+        return self._free(line, None)
+
+    def of_payers(self, line: Line, accounts: Collection[str]) -> list[Payment]:
+        found = (each for name in sorted(accounts) for each in self._free(line, ("from", name)))
+        return list(dict.fromkeys(found))
+
+    def with_its_words(self, line: Line) -> Iterator[Payment]:
+        return self._free(line, (line.day, key(reference_of(line))))
 
     def take(self, transfer_ids: Collection[int]) -> None:
         self._taken.update(transfer_ids)
 
-    def by_hand(self, line: Line) -> Iterator[Payment]:
-        """Those that were typed in, and that no line has been found for."""
-        for payment in self.like(line):
-            is_loose = payment.is_by_hand and not payment.first.line_id
-            if is_loose and payment.first.day >= line.day - BY_HAND_WITHIN:
+    def _free(self, line: Line, mark: Hashable) -> Iterator[Payment]:
+        for payment in self._index.get((abs(line.amount), mark), []):
+            is_free = self._taken.isdisjoint(payment.ids)
+            if is_free and line.currency in (None, payment.first.currency):
                 yield payment

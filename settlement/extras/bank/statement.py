@@ -1,15 +1,15 @@
 """Import a statement: keep each line once, record what is plain, and leave the rest waiting."""
 
 import re
-from datetime import timedelta
+from datetime import date
 
-from settlement.billing.money import to_major
 from settlement.billing.wording import quoted
 from settlement.config import Settings
 from settlement.extras.bank import columns, formats, lines, payments, recorded, waiting
 from settlement.extras.bank.lines import Line
 from settlement.extras.bank.matching import Matcher, Unmatched, pay, take_back
 from settlement.extras.bank.recorded import Payment, Recorded
+from settlement.extras.bank.returns import Returns
 from settlement.extras.bank.waiting import Waiting
 from settlement.gate import Signature
 from settlement.importing.batch import Batch
@@ -19,7 +19,6 @@ from settlement.ledger.sql import Sql
 from settlement.payments import transfers
 
 _PAYOUT = re.compile(r"\bstripe\b", re.IGNORECASE)
-_RETURNED_WITHIN = timedelta(days=180)
 _OPEN_CARDS = "These have a card payment open, which the next run cancels or cuts to what is left:"
 
 
@@ -54,18 +53,14 @@ class Statement:
         new = [line for index, line in enumerate(self._lines) if index not in known]
 
         await self._matcher.lock_named(self._lines)
-        self._recorded = await Recorded.since(sql, first_day - _RETURNED_WITHIN)
+        self._recorded = await Recorded.since(sql, first_day - recorded.BY_HAND_WITHIN)
         money_in = [line for line in new if line.amount > 0 and not await self._was_recorded(line)]
         for index, old in known.items():
             await self._meet_again(self._lines[index], old)
         for line in money_in:
             await self._add_payment(line)
 
-        self._recorded = await Recorded.since(sql, first_day - _RETURNED_WITHIN)
-        for earlier in await lines.select(sql, "kind = 'return'"):
-            self._recorded.take(earlier.undoes)
-        for line in (each for each in new if each.amount < 0):
-            await self._add_money_out(line)
+        await self._add_money_out([line for line in new if line.amount < 0], first_day)
         await self._list()
 
     async def _keep(self, line: Line) -> None:
@@ -100,14 +95,14 @@ class Statement:
         is_told_whose = bool(payers) and self._matcher.is_told_whose(line)
         imported = (
             each
-            for each in self._recorded.like(line)
-            if not (each.is_by_hand or each.first.line_id) and each.first.day == line.day
-            if each.has_words_of(line) and (each.is_from(payers) or not is_told_whose)
+            for each in self._recorded.with_its_words(line)
+            if not (each.is_by_hand or each.first.line_id)
+            if each.is_from(payers) or not is_told_whose
         )
         typed = (
             each
-            for each in self._recorded.by_hand(line)
-            if each.is_quoted_by(line) and self._fits(line, each, payers)
+            for each in self._recorded.of_payers(line, payers)
+            if each.is_typed_for(line) and each.is_quoted_by(line) and self._fits(line, each)
         )
         same = [*sorted(imported, key=lambda each: each.is_reversed), *typed]
         if not same:
@@ -118,18 +113,17 @@ class Statement:
         self._listed.append(line)
         return True
 
-    def _fits(self, line: Line, payment: Payment, payers: set[str]) -> bool:
+    def _fits(self, line: Line, payment: Payment) -> bool:
         named = self._matcher.named_bills(line)
-        is_for_them = not named or payment.pays(named) or payment.has_words_of(line)
-        return payment.is_from(payers) and is_for_them
+        return not named or payment.pays(named) or payment.has_words_of(line)
 
     async def _add_payment(self, line: Line) -> None:
         payers = self._matcher.payers(line)
         if not payers and _PAYOUT.search(line.reference):
             await self._keep_payout(line)
             return
-        for payment in self._recorded.like(line):
-            if self._may_be(line, payment) and self._fits(line, payment, payers):
+        for payment in self._recorded.of_payers(line, payers):
+            if self._may_be(line, payment) and self._fits(line, payment):
                 self._recorded.take(payment.ids)
                 other = self._others.get(payment.first.line_id)
                 is_annotated = payment.is_quoted_by(line) and not payment.has_words_of(line)
@@ -154,7 +148,7 @@ class Statement:
             other = self._others.get(first.line_id)
             return other is not None and other.day == line.day and not line.is_told_from(other)
         if payment.is_by_hand:
-            return bool(first.day >= line.day - recorded.BY_HAND_WITHIN)
+            return payment.is_typed_for(line)
         # Imported before ids were kept, so a bank that has moved its date can't be seen to have.
         is_near = abs(first.day - line.day) <= recorded.BY_HAND_WITHIN
         is_redated = bool(line.bank_id) and is_near and payment.has_words_of(line)
@@ -178,49 +172,17 @@ class Statement:
             if bill.collection and bill.collection.is_open:
                 self._batch.remarks.add(_OPEN_CARDS, f"{bill.account} {bill.period}")
 
-    async def _add_money_out(self, line: Line) -> None:
-        """A return says that it is one, or quotes an invoice and is all of a payment for it."""
-        named, payers = self._matcher.named_bills(line), self._matcher.payers(line)
-        says_so = bool(payments.RETURN.search(line.reference))
-        if not payers and _PAYOUT.search(line.reference):
-            await self._keep_payout(line)
-            return
-        alike = [
-            each
-            for each in self._recorded.like(line)
-            if each.is_by_hand or each.first.day <= line.day
-            if (each.pays(named) if named else each.is_from(payers) or not payers)
-        ]
-        if says_so:
-            came_in = await lines.select(self._sql, "amount = %(amount)s", amount=-line.amount)
-            is_return = bool(alike or payers or came_in)
-        else:
-            is_return = bool(named and alike) and not await self._was_paid_back(line, payers)
-        if not is_return:
-            self._report.skipped += 1
-            self._batch.remarks.add(f"Skipped. {payments.GOING_OUT}", "")
-            return
-        line.kind, line.reason = (
-            "return",
-            "it looks like a returned payment, but of which is unclear",
-        )
-        if len({tuple(share.bill_id for share in each.shares) for each in alike}) == 1:
-            latest = max(alike, key=lambda each: (each.first.day, not each.is_reversed))
-            self._recorded.take(latest.ids)
-            line.undoes, earlier = latest.ids, latest.first
-            line.reason = (
-                f"it looks like the return of {quoted(earlier.reference)}, of {earlier.day}"
-            )
-        await self._keep(line)
-        self._listed.append(line)
-
-    async def _was_paid_back(self, line: Line, payers: set[str]) -> bool:
-        rows = await self._sql.all(
-            """SELECT amount_minor, currency FROM journal
-               WHERE account = ANY(%(payers)s) AND kind = 'returned' AND credit = 'bank'""",
-            payers=list(payers),
-        )
-        return any(to_major(row.amount_minor, row.currency) == -line.amount for row in rows)
+    async def _add_money_out(self, money_out: list[Line], first_day: date) -> None:
+        returns = Returns(self._sql, self._matcher, first_day)
+        for line in money_out:
+            if not self._matcher.payers(line) and _PAYOUT.search(line.reference):
+                await self._keep_payout(line)
+            elif await returns.recognise(line):
+                await self._keep(line)
+                self._listed.append(line)
+            else:
+                self._report.skipped += 1
+                self._batch.remarks.add(f"Skipped. {payments.GOING_OUT}", "")
 
     async def _keep_payout(self, line: Line) -> None:
         line.kind = "payout"

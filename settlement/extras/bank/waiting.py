@@ -122,8 +122,9 @@ async def _find_by_hand(sql: Sql, unpaid: list[Waiting]) -> None:
     condition = "day >= %(since)s AND import_id IS NULL AND line_id IS NULL"
     typed = Recorded(await recorded.shares(sql, condition, since=since))
     for each in unpaid:
-        for payment in typed.by_hand(each.line):
-            if payment.first.at > each.line.at and _is_tied(each.line, payment):
+        for payment in typed.of_amount(each.line):
+            is_since = payment.is_typed_for(each.line) and payment.first.at > each.line.at
+            if is_since and _is_tied(each.line, payment):
                 each.by_hand = payment
                 typed.take(payment.ids)
                 break

@@ -16,7 +16,15 @@ from settlement.bills.open import open_month
 from settlement.config import Workspace
 from settlement.database.connect import open_database
 from settlement.errors import SettlementError
-from settlement.extras.drill import cases, clerk, evidence, moves, operator, promises
+from settlement.extras.drill import (
+    bank_moves,  # noqa: F401 - It adds to `moves`.
+    cases,
+    clerk,
+    evidence,
+    moves,
+    operator,
+    promises,
+)
 from settlement.extras.drill.cases import Case
 from settlement.extras.drill.forks import Fork
 from settlement.extras.drill.havoc import LEASE_SECONDS, LONG_WEEKEND, Blow, Havoc

@@ -141,8 +141,9 @@ def check(customer: Customer, records: Records, said: Statement) -> Iterator[str
 def _worth(customer: Customer, records: Records) -> tuple[int, int]:
     """The least and the most that its standing bills come to, after refunds.
 
-    They differ in two cases, where it matters which came first. A correction is limited to what
-    a refund has left of the invoice. A cancelled month's late usage may be on a later invoice.
+    They differ where it matters which came first. A correction is limited to what a refund has
+    left of the invoice, and a refund after it pays out its credit. One made in Stripe's dashboard
+    pays out any credit. A cancelled month's late usage may be on a later invoice.
     """
     made = {each.id for each in records.refunds} | customer.credit_notes
     made |= {
@@ -153,14 +154,16 @@ def _worth(customer: Customer, records: Records) -> tuple[int, int]:
         if bill.state == "cancelled":
             late += customer.rose[bill.month]
         else:
-            refunded = sum(
-                amount
+            own = {
+                name: amount
                 for name, (invoice, amount) in customer.refunds.items()
                 if invoice == bill.invoice and name in made
+            }
+            worth += customer.price(bill.month) - sum(own.values())
+            overlap += sum(
+                amount for name, amount in own.items() if customer.fell or name.startswith("re_")
             )
-            worth += customer.price(bill.month) - refunded
-            overlap += max(0, refunded - customer.price(bill.month, calls=0))
-    return worth, worth + late + (overlap if customer.fell else 0)
+    return worth, worth + late + overlap
 
 
 def _most_written_off(customer: Customer, records: Records) -> int:

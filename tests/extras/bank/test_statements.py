@@ -88,7 +88,8 @@ Date,Description,Balance,Dr / Cr,Amount,Dr / Cr
 03/11/2025,UK-000001 CR,"1,234.50"
 04/11/2025,RENT DD,"-500.00"
 """,
-    "no heading row, and a running balance": """\
+    "no heading row, under a title, and a running balance": """\
+Statement to,04/11/2025
 03/11/2025,UK-000001,,1234.50,2234.50
 04/11/2025,RENT,500.00,,1734.50
 """,
@@ -212,7 +213,9 @@ async def test_a_file_that_would_be_misread_is_refused_by_name(read, tmp_path):
         (CAMT[:-30], "CAMT.053: (no element found|unclosed token): line"),
         (CAMT.replace("<Document", f"{entities}<Document").replace("Müller", "&f;"), "DOCTYPE"),
         (CAMT.replace("1234.50", "1e9"), "CAMT.053: an entry lacks its amount"),
-        ("03/11/2025,ACME,10.00,25.00\n", "no heading row, and 2 columns of figures"),
+        ("03/11/2025,ACME,10.00,25.00\n", "no heading row, and nothing shows"),
+        ("03/11/2025,ACME,10.00,\n", "no heading row, and nothing shows"),
+        ("When,Who,Spent\n03/11/2025,ACME,10.00\n", "has no column for date"),
         ("date,amount,reference\n03/11/2025,1,234.50,ACME", "more cells than the 3 headings"),
     ]:
         with pytest.raises(SettlementError, match=said):
