@@ -12,7 +12,7 @@ from settlement.bills import bills
 from settlement.bills.bills import Bill
 from settlement.config import Settings
 from settlement.extras.bank.lines import Line
-from settlement.extras.bank.recorded import reference_of
+from settlement.extras.bank.recorded import Payment, reference_of
 from settlement.gate import Signature
 from settlement.ledger import leases
 from settlement.ledger.sql import Row, Sql
@@ -56,6 +56,11 @@ class Matcher:
     def payers(self, line: Line) -> set[str]:
         """The accounts whose invoices it quotes, or else those that it names."""
         return {self._owners[each] for each in self.named_bills(line)} or self._named(line)
+
+    def could_be_for(self, line: Line, payment: Payment) -> bool:
+        """Whether the payment paid or quoted an invoice that the line quotes, if it quotes any."""
+        named, quoted_then = self.named_bills(line), self._invoices.find(payment.first.reference)
+        return not named or payment.pays(named) or not set(named).isdisjoint(quoted_then)
 
     def is_told_whose(self, line: Line) -> bool:
         return bool(line.invoice or line.account in self._accounts)

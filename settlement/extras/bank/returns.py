@@ -29,7 +29,7 @@ class Returns:
             each
             for each in (recorded.of_payers(line, payers) if payers else recorded.of_amount(line))
             if each.is_by_hand or each.first.day <= line.day
-            if not named or each.pays(named)
+            if self._matcher.could_be_for(line, each)
         ]
         if says_so:  # So does a VAT return, which has neither a customer nor a payment's amount.
             is_return = bool(alike or payers) or await self._came_in(line)

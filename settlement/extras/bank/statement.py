@@ -114,8 +114,7 @@ class Statement:
         return True
 
     def _fits(self, line: Line, payment: Payment) -> bool:
-        named = self._matcher.named_bills(line)
-        return not named or payment.pays(named) or payment.has_words_of(line)
+        return self._matcher.could_be_for(line, payment) or payment.has_words_of(line)
 
     async def _add_payment(self, line: Line) -> None:
         payers = self._matcher.payers(line)
