@@ -75,7 +75,8 @@ BEGIN
     IF NEW.amount_minor < 0 AND NEW.kind IN ('written_off', 'received', 'withheld', 'returned') THEN
         SELECT greatest(earliest, max(day)) INTO earliest FROM journal
         WHERE bill_id = NEW.bill_id AND kind = NEW.kind AND amount_minor > 0
-          AND (kind = 'written_off' OR reference = NEW.reference);
+          AND CASE WHEN right(NEW.cause, 9) = '/reversed' THEN cause || '/reversed' = NEW.cause
+                   ELSE kind = 'written_off' OR reference = NEW.reference END;
     END IF;
     IF NEW.day < earliest THEN
         NEW.happened_on := NEW.day;
