@@ -100,6 +100,7 @@ class Case:
     """It pays for a year of two seats at 20% off, and then gives notice for 90 days of it."""
     signs: bool = False
     """It signs for a year, and is billed by a run for that day. Its month must add nothing."""
+    has_webhooks: bool = False
 
     @property
     def customer(self) -> str:

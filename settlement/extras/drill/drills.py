@@ -19,6 +19,7 @@ from settlement.extras.drill.forks import PATIENCE_SECONDS, Fork
 from settlement.extras.drill.points import BUILT_IN, SERVED_BY, Tripwire
 from settlement.extras.drill.promises import Breach
 from settlement.extras.drill.stage import Stage
+from settlement.extras.drill.webhooks import running_app
 from settlement.ledger import killpoints
 
 SCENARIOS = {
@@ -32,6 +33,7 @@ SCENARIOS = {
     ),
     Case("terms", card="none"): "An invoice on terms is sent, chased, and paid by transfer",
     Case("abandoned", card="expired", cancel="invoiced"): "An unpaid bill is cancelled",
+    Case("told", has_webhooks=True): "The company's app is told that a bill is paid",
 }
 """Each point is drilled in the first of these that reaches it."""
 
@@ -71,8 +73,24 @@ class Result:
 
 
 def run(stage: Stage, drill: Drill) -> Result:
-    workspace = stage.workspace(cases.config(lease_seconds=1 if drill.freeze else 30))
-    asyncio.run(cases.sign_up(workspace, stage.sandbox, [drill.case]))
+    config = cases.config(lease_seconds=1 if drill.freeze else 30)
+    if not drill.case.has_webhooks:
+        workspace = stage.workspace(config)
+        asyncio.run(cases.sign_up(workspace, stage.sandbox, [drill.case]))
+        return _run_in(workspace, stage, drill)
+    with running_app(seed=0) as app:
+        workspace = app.with_secret(stage.workspace(config + app.config))
+        asyncio.run(cases.sign_up(workspace, stage.sandbox, [drill.case]))
+        # It is billed first, so that a kill finds only webhooks under way, and is repeatable.
+        app.pause(workspace)
+        Fork(clerk.see_through, workspace, [drill.case]).result()
+        app.recover(workspace)
+        result = _run_in(workspace, stage, drill)
+        result.mishaps += app.judge(result.evidence)
+        return result
+
+
+def _run_in(workspace: Workspace, stage: Stage, drill: Drill) -> Result:
     mishaps: list[str] = []
     seen: set[Document] = set()
     for point in drill.points:

@@ -1,4 +1,4 @@
-"""The company's app in a chaos round: an unreliable receiver of webhooks, and a judge of them."""
+"""The company's app in drills and chaos: an unreliable receiver of webhooks, and their judge."""
 
 import base64
 import json
@@ -40,6 +40,10 @@ class App(ThreadingHTTPServer):
     def with_secret(self, workspace: Workspace) -> Workspace:
         environment = {**workspace.environment, "SETTLEMENT_WEBHOOK_SECRET": self.secret}
         return replace(workspace, environment=environment)
+
+    def pause(self, workspace: Workspace) -> None:
+        with evidence.connect(workspace) as connection:
+            connection.execute("UPDATE webhook_endpoint SET paused_until = 'infinity'")
 
     def recover(self, workspace: Workspace) -> None:
         """Stop failing, and let the hours pass until each retry is due."""

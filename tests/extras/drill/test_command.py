@@ -84,10 +84,11 @@ def terminal(tmp_path):
 @pytest.mark.timeout(900)
 def test_every_single_point(terminal):
     drills = {d["points"][0]: d for d in json.loads(terminal.run("--all --json"))["drills"]}
-    assert set(drills) == {f"{kind}.{moment}" for kind in KINDS for moment in MOMENTS}
+    points = {f"{kind}.{moment}" for kind in KINDS for moment in MOMENTS}
+    assert set(drills) == points | {f"webhook.{moment}" for moment in MOMENTS[:-1]}
     expected = {"plain": (1, 1, 0), "noted": (1, 1, 0), "refunded": (1, 1, 1)}
     expected |= {"declined": (0, 1, 0), "abandoned": (0, 1, 0), "rebilled": (2, 2, 1)}
-    expected["terms"] = (0, 1, 0)
+    expected |= {"terms": (0, 1, 0), "told": (1, 1, 0)}
     for drill in drills.values():
         assert (drill["charges"], drill["invoices"], drill["refunds"]) == expected[
             drill["scenario"]
