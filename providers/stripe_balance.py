@@ -62,7 +62,7 @@ class StripeTransaction(StripeObject):
             amount_minor=self.amount,
             fee_minor=self.fee,
             currency=self.currency.upper(),
-            description=f"{self.type}: {self.description}" if self.description else self.type,
+            description=": ".join(filter(None, (self.reporting_category, self.description))),
             source=source.id,
             source_minor=source_minor,
             payment_id=source.payment_intent,

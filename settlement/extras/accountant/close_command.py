@@ -22,6 +22,7 @@ from settlement.cli.common import (
 from settlement.cli.output import print_json, say, table, warn
 from settlement.cli.shapes import amounts
 from settlement.config import Workspace
+from settlement.errors import SettlementError
 from settlement.extras.accountant import closing
 from settlement.extras.accountant.closing import Review
 from settlement.ledger.sql import Database
@@ -32,6 +33,9 @@ def close(
     seller: Annotated[str, typer.Option(metavar="NAME", help="As in settlement.toml.")],
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only show, and exit 3 if anything doesn't agree.")
+    ] = False,
+    without_fees: Annotated[
+        bool, typer.Option("--without-fees", help="Close even if Stripe can't be asked.")
     ] = False,
     by: AnyByOption = None,
     yes: YesOption = False,
@@ -53,7 +57,12 @@ def close(
         try:
             for step in () if dry_run else workspace.plugins.hook.before_closing(**arguments):
                 await step
-        except ProviderError as error:  # The review says what is missing.
+        except ProviderError as error:
+            if not without_fees:
+                raise SettlementError(
+                    f"Nothing was closed, since Stripe's fees couldn't be fetched. {error} To "
+                    "leave them to a later month, add --without-fees."
+                ) from None
             warn(str(error))
         async with database.snapshot() as sql:
             return await closing.review(sql, workspace.settings, seller, period)

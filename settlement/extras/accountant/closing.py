@@ -119,14 +119,18 @@ async def _review(
     zone = ZoneInfo(settings.sellers[seller].timezone)
     ended_at = datetime.combine(month.next.first_day, time(), zone)
     sums = {key: minor for key, minor in balances(entries).items() if minor}
+    # Suspense is cleared in the accountant's books, not ours, so only this month's is news.
+    recent = [each for each in entries if each.day >= month.first_day]
+    unsettled = balances([e for e in entries if "suspense" not in (e.debit, e.credit)])
+    unsettled |= {key: minor for key, minor in balances(recent).items() if key[0] == "suspense"}
     items = [
         *await _blocking(sql, settings, seller, month, ended_at, entries),
         *await _at_stripe(sql, seller, month, ended_at, entries),
         *await _at_the_bank(sql, seller, month),
         *(
             OpenItem(book, f"{spoken(abs(minor), currency)} {_NOT_FINAL[book]}.")
-            for (book, currency), minor in sums.items()
-            if book in _NOT_FINAL
+            for (book, currency), minor in unsettled.items()
+            if minor and book in _NOT_FINAL
         ),
     ]
     if waiting := await _waiting(sql, seller, month):

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections import Counter
-from datetime import timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import get_args
 
@@ -147,6 +147,40 @@ def test_a_late_fee_a_failed_payout_and_the_wrong_account(office):
 
     office.env["STRIPE_API_KEY"] = "sk_test_acct_other"
     assert "the right Stripe account" in office.cli("payouts", expect=3).err
+
+
+@pytest.mark.slow
+def test_a_payout_takes_the_day_of_its_bank_line_and_a_close_waits_for_its_fees(office):
+    office.add("acme")
+    old = {"account": "acme", "number": "OLD-1", "date": "2025-06-15", "currency": "GBP"}
+    office.load("balances", old | {"owed": "10.00"}, flags="--by ann")
+    office.run()
+    month = office.cli("clock --json").json["today"][:7]
+    office.cli("clock --days 40")
+    office.sandbox.outage("stripe")
+    assert "Nothing was closed" in office.cli(f"close {month} --seller uk", expect=1).err
+    office.sandbox.clear_faults()
+    (payout,) = office.cli("payouts --json").json["payouts"]
+    day = date.fromisoformat(payout["date"]) + timedelta(days=5)
+
+    def arrivals():
+        office.cli("payouts")
+        rows = csv.DictReader(io.StringIO(office.cli("journal").out))
+        sums = Counter()
+        for row in (each for each in rows if each["description"] == "Payout arrived"):
+            sums[row["date"]] += 1 if row["debit"] == "Assets:Bank" else -1
+        return dict(+sums)
+
+    by_stripe = arrivals()
+    line = {"date": day, "description": "STRIPE PAYMENTS", "amount": payout["amount"]}
+    office.load("payments", line, flags="--by ann")
+    assert arrivals() == {str(day): 1} != by_stripe
+    imports = {each["kind"]: each["id"] for each in office.cli("imports --json").json["imports"]}
+    office.cli(f"undo-import {imports['payments']}")
+    assert arrivals() == by_stripe
+
+    office.cli(f"close {month} --seller uk")
+    assert "has been closed" in office.cli(f"undo-import {imports['balances']}", expect=1).err
 
 
 @pytest.mark.slow
