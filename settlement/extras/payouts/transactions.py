@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 from providers.contracts import Balances, BalanceTransaction
 from settlement.billing.money import CURRENCIES, home_currency, to_major
 from settlement.config import Settings
+from settlement.errors import SettlementError
 from settlement.extras.payouts.booking import OPENING, lock
 from settlement.ledger.sql import Database, Sql
 
@@ -28,6 +29,8 @@ async def fetch(
         )
         began_at = await _first_month(sql, settings, sellers)
     listed = [each async for each in provider.balance_transactions(since=known.since)]
+    async with database.session() as sql:
+        await _check_account(sql, listed, key, sellers)
     # Oldest first, so that a run that is killed leaves no gap behind the newest that it stored.
     listed = [each for each in reversed(listed) if each.currency in CURRENCIES]
     homes = {home_currency(settings.sellers[name].country): name for name in reversed(sellers)}
@@ -49,6 +52,29 @@ async def fetch(
                 _store(sql, each, key, seller, OPENING + seller if is_earlier else _subject(each))
                 new += each.id not in ours
     return new
+
+
+async def _check_account(
+    sql: Sql, listed: list[BalanceTransaction], key: str, sellers: list[str]
+) -> None:
+    """Another account's fees and payouts could never be taken out of the books again."""
+    expected = await sql.all(
+        """SELECT id FROM balance_transactions WHERE %(key)s = ANY(keys)
+           ORDER BY created_at DESC LIMIT 1""",
+        key=key,
+    ) or await sql.all(
+        """SELECT intent_id AS id FROM payments JOIN bills ON bills.id = bill_id
+           WHERE seller = ANY(%(sellers)s::text[]) AND status = 'succeeded'
+             AND changed_at < now() - interval '1 day'""",
+        sellers=sellers,
+    )
+    found = {each.id for each in listed} | {each.payment_id for each in listed}
+    if expected and found.isdisjoint(row.id for row in expected):
+        raise SettlementError(
+            f"The Stripe account of {key} doesn't have {expected[0].id}, so nothing was booked. "
+            "Check that the key is for the right Stripe account. If you have moved to another, "
+            "give its key a new name in stripe_key_env, and run this after its first payment."
+        )
 
 
 async def _first_month(sql: Sql, settings: Settings, sellers: list[str]) -> datetime | None:

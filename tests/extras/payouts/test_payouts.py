@@ -146,7 +146,12 @@ def test_a_late_fee_a_failed_payout_and_the_wrong_account(office):
     assert not {("Bank", "GBP"), ("InTransit", "GBP")} & found.keys()
 
     office.env["STRIPE_API_KEY"] = "sk_test_acct_other"
-    assert "the right Stripe account" in office.cli("payouts", expect=3).err
+    assert "the right Stripe account" in office.cli("payouts", expect=1).err
+    office.env["STRIPE_API_KEY"] = "sk_test_sandbox"
+    office.sql("""INSERT INTO journal (cause, kind, event, debit, credit, amount_minor, currency,
+                                       seller, day)
+                  VALUES ('stray', 'cash', 'stray', 'stripe', 'bank', 1, 'GBP', 'uk', now())""")
+    assert "and the books have GBP 36.45" in office.cli("payouts", expect=3).err
 
 
 @pytest.mark.slow
