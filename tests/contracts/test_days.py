@@ -19,6 +19,7 @@ def candidates(office, day):
     return asyncio.run(find(office.workspace))
 
 
+@pytest.mark.slow
 def test_a_days_bill_is_previewed_approved_refunded_cancelled_and_billed_again(seller, office):
     office.configure(approval={"above": {"GBP": "1000"}}, receipts={"attach_pdf": True})
     seller.subscribe("signed", "metered_year", "09-15", seats=3)
