@@ -283,8 +283,11 @@ async def test_support_finds_a_customer_and_finance_settles_their_invoice(office
     office.add("ecole", plan="double", start=f"{MONTH}-20", name="École", collection="invoice")
     await tab.get_by_text("More", exact=True).click()
     await press(tab, "Recurring revenue", "link")
+    await expect(tab.locator(".total td").last).to_have_text("31.00")  # As it was billed.
+    await tab.goto("/months/2026-04/revenue")
     await expect(tab.locator(".total td")).to_have_text(["31.00", "–", "31.00", "–", "–", "62.00"])
     assert await fits_a_phone(tab)
+    await tab.goto(f"/months/{MONTH}")
     await press(tab, "Bills", "link")
     await tab.get_by_label("State").select_option("invoiced")
     await tab.get_by_label("Filter this month").fill("école")
