@@ -208,5 +208,6 @@ OBJECTIONS = {
     ),
     "refund": _reject("Reject the refund", "The customer doesn't get the {amount}."),
     "credit note": _reject("Reject the credit note", "The {amount} stays on the invoice."),
+    "pay-back": _reject("Reject the pay-back", "The {amount} stays as the account's credit."),
 }
 """What can be done in place of approving, by what the person objects to."""

@@ -28,3 +28,8 @@ async def needs(sql: "Sql") -> "list[Need]":
     from settlement.extras.bank.waiting import needs
 
     return await needs(sql)
+
+
+@hookimpl
+def dashboard_pages() -> str:
+    return f"{__name__}.dashboard:pages"

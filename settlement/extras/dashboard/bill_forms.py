@@ -54,6 +54,7 @@ async def _record(
             signature,
             amount=form.get("amount", "").strip() or None,
             withheld=form.get("withheld", "").strip() or None,
+            fee=form.get("fee", "").strip() or None,
             day=day_in(form, "day"),
         )
     except AlreadyRecorded as repeat:

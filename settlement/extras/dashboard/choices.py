@@ -51,7 +51,7 @@ async def objections(sql: Sql, settings: Settings, approval: Approval) -> dict[s
                 pricing = await reductions.look(sql, settings, target.account)
                 reaching = pricing.reaching(pricing.to_credit.get(refund.bill_id, []))
                 names += ["discount"] * bool(reaching)
-        names.append("refund" if refund.moves_money else "credit note")
+        names.append(refund.noun)
     else:
         bill = await bills.find(sql, target.account, target.period)
         doubted = Pricing(bill.inputs, bill.adjustments) if bill.draft.doubts else None

@@ -22,7 +22,9 @@ _FIELDS = {
     "change_plan": "the new plan",
     "change_seats": "the new number of seats",
     "end_subscription": "the last day to bill",
-    "--amount": "amount",
+    "--amount": "the amount",
+    "--fee": "the bank charges",
+    "--reference": "the reference",
     "--last-number": "“The last invoice and credit note sent”",
 }
 _TERMINAL = re.compile(
@@ -41,6 +43,8 @@ def prose(message: str, choices: Iterable[Choice] = ()) -> Markup:
         if code in _BUTTONS:
             said += f"“{_BUTTONS[code]}”"
         elif words := flags.get(code):
+            if said.endswith(("the ", "its ", "&#39;s ")):
+                words = words.removeprefix("the ")
             starts = not said or said.endswith(". ")
             said += words[:1].upper() + words[1:] if starts else words
         else:

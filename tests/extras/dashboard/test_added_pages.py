@@ -3,7 +3,7 @@
 import pytest
 
 from tests.extras.webhooks.test_webhooks import receiver  # noqa: F401
-from tests.money.helpers import bill
+from tests.money.helpers import SIGNED, bill, refunded, totals
 
 pytestmark = pytest.mark.slow
 
@@ -51,3 +51,57 @@ async def test_failed_webhooks_are_dismissed_or_sent_again(office, receiver, ser
     receiver.requests.clear()
     office.run()
     assert receiver.told() == [("invoice.paid", "37.20")]
+
+
+async def test_bank_lines_are_matched_reversed_and_left_out(office, visitor):
+    invoices = bill(office, acme={"collection": "invoice"})
+    ((today,),) = office.sql("SELECT now()::date")
+
+    async def statement(*lines):
+        rows = "".join(f"{today},{words},{amount}\n" for words, amount in lines)
+        (office.folder / "bank.csv").write_text(f"date,reference,amount\n{rows}")
+        office.cli("import payments bank.csv", expect=None)
+        return await visitor.get("/needs?kind=bank")
+
+    page = await statement(("CHEQUE 100231", "37.20"), ("INTEREST", "0.12"))
+    assert f"Unpaid, and for this amount: {invoices['acme']}" in page.text
+    cheque, interest = page.forms
+    wrong = await visitor.decide(cheque, "match_line", invoices="UK-9")
+    assert (wrong.status, "no invoice 'UK-9'" in wrong.text) == (409, True)
+    preview, _ = await visitor.confirm(cheque, "match_line", invoices=invoices["acme"])
+    assert f"then owes on {invoices['acme']} GBP 0.00" in preview.text
+    late = await visitor.decide(cheque, "match_line", by="other", invoices=invoices["acme"])
+    assert late.status == 409
+    assert not (await visitor.decide(interest, "dismiss_line", why="Not a customer")).forms
+    assert totals(office, "acme") == {"invoiced": "37.20", "received": "37.20"}
+
+    (bounced,) = (await statement((f"UNPAID CHEQUE 100231 {invoices['acme']}", "-37.20"))).forms
+    preview, _ = await visitor.confirm(bounced, "reverse_line")
+    assert f"then owes on {invoices['acme']} GBP 37.20" in preview.text
+    assert totals(office, "acme") == {"invoiced": "37.20", "owed": "37.20"}
+
+
+async def test_credit_is_paid_back_to_the_card_or_by_transfer(office, visitor):
+    invoice = bill(office, "acme")["acme"]
+    office.cli(f"credit-note {invoice} --amount 20 --ticket T-1 {SIGNED}")
+    path = "/pay-back?account=acme&currency=GBP"
+    for listing in ("/customer?account=acme", "/pay-back"):
+        assert path in (await visitor.get(listing)).links
+
+    async def pay_back(form):
+        preview = await visitor.post("/pay-back", form | {"by": "lead"})
+        done = await visitor.post("/pay-back", form | {"by": "lead", "seen": preview.seen or ""})
+        return preview.text, done
+
+    (form,) = (await visitor.get(path)).forms
+    shown, _ = await pay_back(form | {"amount": "15", "ticket": "P-1"})
+    assert f"afterwards GBP 5.00 It goes to the card that paid {invoice}" in shown
+    office.run()
+    shown, stale = await pay_back(form | {"amount": "5", "ticket": "P-2", "reference": "BACS 7"})
+    assert (stale.status, "out of date" in shown) == (409, True)
+    _, done = await pay_back(
+        stale.forms[0] | {"amount": "5", "ticket": "P-2", "reference": "BACS 7"}
+    )
+    assert "GBP 5.00 is booked as paid back" in done.text and "Owes nothing" in done.text
+    office.run()
+    assert refunded(office) == [("acme", 1500)]

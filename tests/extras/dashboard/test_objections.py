@@ -21,6 +21,7 @@ PROMISES = {
     "correction": ("The rest goes ahead", "paid", "37.20"),
     "refund": ("doesn't get the GBP 5.00", "paid", "37.20"),
     "credit note": ("The GBP 5.00 stays on the invoice", "paid", "37.20"),
+    "pay-back": ("The GBP 5.00 stays as the account's credit", "paid", "37.20"),
 }
 
 
@@ -33,7 +34,7 @@ async def test_each_objection(office, visitor, way):
     office.add("correction", start="2025-10-01")
     office.run("2025-10")
     office.use("correction", 50, at="2025-10-10T12:00:00Z")
-    office.add("reading", "bill", "refund", "credit", start=f"{MONTH}-01")
+    office.add("reading", "bill", "refund", "credit", "pay-back", start=f"{MONTH}-01")
     office.add("discount", plan="year", start=f"{MONTH}-01")
     half = {"kind": "percent_off", "value": 50, "first_day": f"{MONTH}-01"}
     office.load("adjustments", half | {"account": "discount", "last_day": f"{MONTH}-31"})
@@ -43,6 +44,8 @@ async def test_each_objection(office, visitor, way):
     for name, command in (("refund", "refund"), ("credit", "credit-note")):
         asked = f"--amount 5 --ticket {name} --by support --reason Outage"
         office.cli(f"{command} {bills[name]['invoice']} {asked}", expect=3)
+    office.cli(f"record-payment pay-back {MONTH} --amount 5 --reference Again")
+    office.cli("pay-back pay-back --amount 5 --ticket P-1 --reference Out --by support", expect=3)
 
     page = await visitor.get("/needs")
     assert "with “Limit the discount to its dates”, it would cost" in page.text
