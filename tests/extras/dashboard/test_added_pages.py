@@ -105,3 +105,22 @@ async def test_credit_is_paid_back_to_the_card_or_by_transfer(office, visitor):
     assert "GBP 5.00 is booked as paid back" in done.text and "Owes nothing" in done.text
     office.run()
     assert refunded(office) == [("acme", 1500)]
+
+
+async def test_a_month_is_closed_only_on_the_balances_that_were_shown(office, visitor):
+    ((today,),) = office.sql("SELECT now()::date")
+    invoice = bill(office, "paid", acme={"collection": "invoice"})["acme"]
+    path = f"/months/{today:%Y-%m}/close"
+    page = await visitor.get(path)
+    assert "Stops it closing" in page.text and not page.forms
+
+    office.cli("clock --days 33")
+    form = (await visitor.get(path)).forms[0] | {"by": "accountant"}
+    preview = await visitor.post(path, form)
+    assert "haven't been fetched" not in preview.text
+    office.cli(f"record-payment {invoice} --reference R-1 --date {today}")
+    again = await visitor.post(path, form | {"seen": preview.seen})
+    assert again.seen != preview.seen and office.sql("SELECT FROM closings") == []
+    done = await visitor.post(path, form | {"seen": again.seen})
+    assert "Closed by accountant" in done.text and not done.forms
+    assert office.sql("SELECT seller, closed_by FROM closings") == [("uk", "accountant")]
