@@ -21,10 +21,8 @@ from settlement.gate import Signature
 async def page(site: Site, request: Request) -> Response:
     is_sent, settings = request.method == "POST", site.workspace_now().settings
     asked = await site.form(request) if is_sent else request.query_params
-    month, seller = (
-        Period.holding(period_in(request)),
-        asked.get("seller") or [*settings.sellers][0],
-    )
+    month = Period.holding(period_in(request))
+    seller = asked.get("seller") or next(iter(settings.sellers))
     with or_not_found():
         settings.check_seller(seller)
 

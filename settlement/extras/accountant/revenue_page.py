@@ -43,6 +43,8 @@ class Revenues:
                 key=lambda each: abs(each.amount_minor),
             )
         ]
+        reductions = result.revenue.waiting[:_MOST_MOVES] if result else []
+        named = [each.account for each in largest] + [each.account for each in reductions]
         async with self._site.database.snapshot() as sql:
             return await self._site.page(
                 request,
@@ -51,7 +53,8 @@ class Revenues:
                 period=period,
                 result=result,
                 moves=largest,
-                names=await overview.names(sql, [each.account for each in largest]),
+                waiting_reductions=reductions,
+                names=await overview.names(sql, named),
             )
 
     async def _result(self, period: str) -> Result | None:

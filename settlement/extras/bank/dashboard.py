@@ -8,6 +8,7 @@ from starlette.routing import Route
 from settlement.billing.money import to_major
 from settlement.bills import bills
 from settlement.bills.bills import INVOICE_CAUSE
+from settlement.errors import SettlementError
 from settlement.extras.bank import decisions, pay_back_page
 from settlement.extras.dashboard.additions import Cards, Form, Link, Pages
 from settlement.extras.dashboard.previews import previewing
@@ -51,6 +52,8 @@ async def _fields(sql: Sql, need: Need, typed: Form) -> Markup:
 async def _press(site: Site, need: Need, signature: Signature, form: Form) -> str:
     settings, line_id = site.workspace_now().settings, int(need.subject)
     if form["action"] == "dismiss_line":
+        if form.get("invoices", "").strip():
+            raise SettlementError("You have typed an invoice. Match it, or clear it.")
         return await decisions.dismiss(site.database, settings, line_id, signature)
     async with previewing(site.database, form) as preview:
         if form["action"] == "reverse_line":

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from settlement.billing.money import figure, plain, spoken
 from settlement.billing.periods import period_name
-from settlement.billing.wording import count, number, rate
+from settlement.billing.wording import count, number, rate, title
 from settlement.decisions.redraft import describe
 from settlement.extras.dashboard.phrases import prose
 from settlement.reports.narration import call_name
@@ -90,6 +90,7 @@ _templates.filters.update(
     rate=lambda price, currency: f"{currency} {rate(price, currency)}",
     sentence=lambda text: text[:1].upper() + text[1:],
     thousands="{:,}".format,
+    titled=title,
     utc=lambda at, form="%d %b %Y, %H:%M:%S UTC": at.astimezone(UTC).strftime(form),
     words=lambda name: name.replace("_", " ").capitalize(),
 )

@@ -115,7 +115,8 @@ async def test_a_month_is_closed_only_on_the_balances_that_were_shown(office, vi
     assert "Stops it closing" in page.text and not page.forms
 
     office.cli("clock --days 33")
-    form = (await visitor.get(path)).forms[0] | {"by": "accountant"}
+    # Moving the clock ends the dashboard's connections, so the first page may be an error.
+    form = (await visitor.wait_for(path, "Your name")).forms[0] | {"by": "accountant"}
     preview = await visitor.post(path, form)
     assert "haven't been fetched" not in preview.text
     office.cli(f"record-payment {invoice} --reference R-1 --date {today}")

@@ -83,8 +83,8 @@ async def test_a_customers_page_answers_a_call(office, visitor):
     text, end = (await visitor.get("/customer?account=annual")).text, renewal - timedelta(days=1)
     for words in (
         f"Term {day(start)} to {day(end)}, billed in advance",
-        "Fee Support plan : 10 seats at GBP 365.00 each a year, before tax",
-        f"Renews On {day(renewal)}, as Support plan : 6 seats at GBP 365.00 each a year",
+        "Fee Support plan : 10 seats × GBP 365.00 a year, before tax",
+        f"Renews On {day(renewal)}, as Support plan : 6 seats × GBP 365.00 a year",
         f"20% off From {day(start)} to {day(end)}",
         f"Next bill from the run for {month.plus(11).name}",
         "Total GBP 2,628.00",
@@ -103,6 +103,8 @@ async def test_a_customers_page_answers_a_call(office, visitor):
     text = (await visitor.wait_for(f"/months/{month}/revenue", "largest changes")).text
     pounds, rupees = text.split("The largest changes in")[1:]
     assert ("annual" in pounds, "namuna" in pounds, "namuna" in rupees) == (True, False, True)
+    text = (await visitor.wait_for(f"/months/{month.next}/revenue", "Worked out")).text
+    assert f"10 seats paid for, and 6 from 1 {renewal:%B %Y} GBP -121.67" in text
 
 
 @pytest.mark.slow
