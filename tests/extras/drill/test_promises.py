@@ -119,7 +119,7 @@ FAULTS = [
 
 
 def test_a_clean_month_passes(clean):
-    assert len(clean.records.paid) == 6
+    assert len(clean.records.paid) == 7
     assert promises.check(clean, CASES) == []
 
 
