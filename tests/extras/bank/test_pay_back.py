@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 
 from settlement.ledger.killpoints import Moment
-from tests.extras.bank.test_matching import invoices
+from tests.extras.bank.test_matching import TERMS, invoices
 from tests.support.office import MONTH
 from tests.support.processes import KillAt
 
@@ -146,4 +146,20 @@ def test_killed_at_any_point_it_pays_once(office):
     office.run()
     assert refunded(office) == sorted((account, 10800) for account in points)
     assert (credit(office), set(notes(office).values())) == ({}, {1})
+    office.cli(f"audit {MONTH}")
+
+
+@pytest.mark.slow
+def test_credit_that_no_card_paid_for_goes_back_only_by_transfer(office):
+    office.add("acme", **TERMS)
+    office.run()
+    office.add("new", start="2026-06-01")
+    office.cli(f"record-payment acme {MONTH} --reference FPS")
+    office.cli(f"cancel acme {MONTH} --reason Mistake")
+    office.cli("credit new --amount 5 --currency GBP --ticket C --reason Deposit")
+    assert "No card paid" in office.cli("pay-back acme --amount 37.20 --ticket A", expect=1).err
+    for _ in range(2):
+        office.cli("pay-back acme --amount 37.20 --ticket A --reference 'FPS 1'")
+        office.cli("pay-back new --amount 5 --ticket B --reference 'FPS 2'")
+    assert (credit(office), refunded(office)) == ({}, [])
     office.cli(f"audit {MONTH}")
