@@ -9,6 +9,7 @@ from datetime import date
 from zoneinfo import ZoneInfo
 
 from settlement.billing.drafts import Exchange
+from settlement.billing.parties import Seller
 from settlement.books import journal
 from settlement.config import Settings
 from settlement.database import old_copy
@@ -26,9 +27,8 @@ _AT_ONCE = 200
 
 # A payment made outside Settlement becomes ours once a person records it under its id.
 _DUE = f"""SELECT DISTINCT subject FROM balance_transactions
-    WHERE seller = ANY(%(sellers)s::text[]) AND (
-        state IN ('new', 'waiting') OR subject IN (SELECT {PAID_OUTSIDE} FROM transfers)
-        OR state = 'suspense' AND subject IN (SELECT intent_id FROM payments))"""
+    WHERE state IN ('new', 'waiting') OR subject IN (SELECT {PAID_OUTSIDE} FROM transfers)
+       OR state = 'suspense' AND subject IN (SELECT intent_id FROM payments)"""
 
 _OURS = f"""
     SELECT intent_id AS subject, j.id, cause, day, 'stripe' AS till, j.currency,
@@ -52,7 +52,7 @@ def lock(sql: Sql) -> None:
 
 async def book(database: Database, settings: Settings) -> None:
     async with database.session() as sql:
-        subjects = [row.subject for row in await sql.all(_DUE, sellers=list(settings.sellers))]
+        subjects = [row.subject for row in await sql.all(_DUE)]
     for start in range(0, len(subjects), _AT_ONCE):
         killpoints.reach("payouts", "payouts", "before_intent")
         async with database.transaction() as sql:
@@ -83,9 +83,9 @@ async def _book(sql: Sql, settings: Settings, subjects: list[str]) -> None:
     rates: dict[tuple[str, str, date], Exchange | None] = {}
 
     for subject, rows in _by_subject(transactions).items():
-        seller = rows[0].bills_seller if rows[0].bills_seller in settings.sellers else None
-        seller = seller or rows[0].seller
-        zone = ZoneInfo(settings.sellers[seller].timezone)
+        seller = rows[0].bills_seller or rows[0].seller
+        company = settings.sellers.get(seller)  # It may have been renamed since.
+        zone = ZoneInfo((company or next(iter(settings.sellers.values()))).timezone)
         ours = [
             Ours(row.id, row.cause, row.day, row.till, row.amount_minor, row.currency)
             for row in billed[subject]
@@ -100,8 +100,7 @@ async def _book(sql: Sql, settings: Settings, subjects: list[str]) -> None:
         due = [(key, minor) for key, minor in missing.items() if minor]
         for number, ((whose, move), minor) in enumerate(due, start=len(posted[subject]) + 1):
             if (key := (whose, move.currency, move.day)) not in rates:
-                company = settings.sellers.get(whose, settings.sellers[seller])
-                rates[key] = await exchange.on(sql, company, move.currency, move.day)
+                rates[key] = await _rate(sql, settings.sellers.get(whose), move)
             _post(sql, whose, subject, f"{subject}/{number}", move, minor, rates[key])
         # The customer's currency leaves at just the value at which it came in.
         for entry in (each for each in ours if each.currency != rows[0].currency):
@@ -116,6 +115,10 @@ async def _book(sql: Sql, settings: Settings, subjects: list[str]) -> None:
             seller=seller,
             subject=subject,
         )
+
+
+async def _rate(sql: Sql, company: Seller | None, move: Move) -> Exchange | None:
+    return await exchange.on(sql, company, move.currency, move.day) if company else None
 
 
 async def _earliest_day(sql: Sql) -> date:

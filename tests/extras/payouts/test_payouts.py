@@ -129,6 +129,12 @@ def test_kills_and_rivals_change_nothing(office):
     assert found["Bank", "GBP"] == 2 * (3720 - 76) - 300
     assert found["InTransit", "GBP"] == 300  # Until `reconcile` has booked those refunds.
 
+    office.edit_config("[sellers.uk]", "[sellers.britain]")
+    office.load("accounts", *({"account": name, "seller": "britain"} for name in ("one", "two")))
+    office.sandbox.refund(intents(office)["two"], 100)
+    (balance,) = office.cli("payouts --json").json["balances"]
+    assert balance["books"] == balance["stripe"] == "-1.00"
+
 
 def test_a_late_fee_a_failed_payout_and_the_wrong_account(office):
     office.add("acme")
