@@ -84,7 +84,7 @@ async def _book(sql: Sql, settings: Settings, subjects: list[str]) -> None:
 
     for subject, rows in _by_subject(transactions).items():
         seller = rows[0].bills_seller or rows[0].seller
-        company = settings.sellers.get(seller)  # It may have been renamed since.
+        company = settings.sellers.get(seller)  # It may have left the config.
         zone = ZoneInfo((company or next(iter(settings.sellers.values()))).timezone)
         ours = [
             Ours(row.id, row.cause, row.day, row.till, row.amount_minor, row.currency)

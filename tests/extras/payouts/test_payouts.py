@@ -129,7 +129,8 @@ def test_kills_and_rivals_change_nothing(office):
     assert found["Bank", "GBP"] == 2 * (3720 - 76) - 300
     assert found["InTransit", "GBP"] == 300  # Until `reconcile` has booked those refunds.
 
-    office.edit_config("[sellers.uk]", "[sellers.britain]")
+    office.edit_config("[sellers.uk]", "[sellers.britain]")  # A new company takes over the key.
+    office.edit_config('invoice_prefix = "UK"', 'invoice_prefix = "GB"')
     office.load("accounts", *({"account": name, "seller": "britain"} for name in ("one", "two")))
     office.sandbox.refund(intents(office)["two"], 100)
     (balance,) = office.cli("payouts --json").json["balances"]
