@@ -74,7 +74,7 @@ def settings():
 
 def routes():
     with patch.object(dashboard, "diagram"):  # Drawing needs real settings, and routes don't.
-        built = dashboard.build(MagicMock(), MagicMock())
+        built = dashboard.build(MagicMock(added=[]))
     for route in built.routes:
         for method in getattr(route, "methods", None) or ["GET"]:
             yield f"{method} {route.path}", takes()

@@ -21,7 +21,10 @@ PAGES = [
         for page in ("", "/bills", "/bill?account=acme", "/audit", "/revenue")
     ),
 ]
-CHANGES = ["/decide", "/approvals", f"/months/{MONTH}/audit"]
+CHANGES = [
+    *("/decide", "/approvals", "/resend", "/pay-back", "/webhooks"),
+    *(f"/months/{MONTH}/audit", f"/months/{MONTH}/close"),
+]
 
 
 @pytest.fixture
