@@ -16,6 +16,10 @@ from settlement.payments import incidents
 
 CREDIT_SPENT = "A bill has used that credit since this was asked for, so nothing was paid."
 
+# Credit that has gone back by transfer, though the books have it until that is approved.
+_SENT = """reference IS NOT NULL AND r.state = 'awaiting_approval'
+    AND (b.account, b.currency) = (%(account)s, %(currency)s)"""
+
 
 async def issue(sql: Sql, settings: Settings, ticket: Ticket) -> None:
     """Safe to repeat. The ticket's thread then mails it."""
@@ -98,5 +102,7 @@ async def uncarry(sql: Sql, bill: Bill, amount_minor: int, cause: str) -> None:
 async def take_back_credit(sql: Sql, bill: Bill, cause: str) -> None:
     """The credit that this invoice's payment was turned into, as far as it is still unspent."""
     if (given_minor := -bill.position.credit_used) > 0:
-        unspent_minor = max(-await journal.locked_balance(sql, bill.account, bill.currency), 0)
+        balance_minor = await journal.locked_balance(sql, bill.account, bill.currency)
+        sent = await refunds.select(sql, _SENT, account=bill.account, currency=bill.currency)
+        unspent_minor = max(-balance_minor - sum(each.amount_minor for each in sent), 0)
         journal.post(sql, bill.id, "credit_used", min(given_minor, unspent_minor), cause=cause)

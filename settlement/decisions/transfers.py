@@ -53,7 +53,7 @@ async def record(
                 if not is_same or (withheld_minor, fee_minor) != kept_back:
                     raise SettlementError(
                         f"{said} Another payment needs another reference. To correct this one, "
-                        "use `settlement reverse-payment` first."
+                        f"use `settlement reverse-payment` first, with --date {earlier.day}."
                     )
                 if bill.collection and bill.collection.is_open:  # Its card is still to be stopped.
                     await leases.recheck(sql, [bill.id])

@@ -138,6 +138,8 @@ async def reverse(sql: Sql, bill: Bill, transfer: Transfer, day: date | None = N
         "credit_used": back_minor,
         "carried": max(owed_minor, 0) if bill.state == "carried" else 0,
     }
+    if not day and (transfer.import_id or transfer.line_id):
+        day = transfer.day  # Its line may be recorded afresh, and that month must have it once.
     _post(sql, bill, entries, -transfer.fee_minor, f"{cause}/reversed", transfer.reference, day)
     if bill.collection and bill.collection.intent_id and owed_minor >= 0:
         incidents.dismiss(sql, "paid_twice", bill.collection.intent_id, "It was reversed.")

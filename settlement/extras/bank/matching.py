@@ -86,6 +86,7 @@ class Matcher:
             raise Unmatched(f"it names {' and '.join(sorted(others))}, and an invoice of {whose}'s")
         if not named:
             return await self._by_amount(line, payers)
+        await _check_was_not_typed_in(self._sql, line, named)
         paid = await with_what_else_it_covers(self._sql, line, named)
         for bill in paid:  # The bank may have converted it.
             is_abroad = bill.currency != home_currency(bill.inputs.seller.country)
@@ -117,6 +118,20 @@ class Matcher:
             return fitting[0] if fitting else owing
         debts = ", ".join(f"{spoken(outstanding(b), b.currency)} on {b.invoice}" for b in owing)
         raise Unmatched(f"it names no invoice, and {account} owed {debts or 'nothing'}")
+
+
+async def _check_was_not_typed_in(sql: Sql, line: Line, named: list[Bill]) -> None:
+    """A surplus may be what a person has recorded already, with another day or amount."""
+    if to_minor(line.amount + line.withheld, named[0].currency) <= sum(map(outstanding, named)):
+        return
+    for bill in named:
+        for each in await transfers.standing(sql, bill.id):
+            if not (each.import_id or each.line_id):
+                raise Unmatched(may_be(each.reference, each.day))
+
+
+def may_be(reference: str, day: date) -> str:
+    return f"it may be {quoted(reference)}, recorded for {day}"
 
 
 async def with_what_else_it_covers(sql: Sql, line: Line, named: list[Bill]) -> list[Bill]:

@@ -3,11 +3,10 @@
 import re
 from datetime import date
 
-from settlement.billing.wording import quoted
 from settlement.config import Settings
 from settlement.extras.bank import columns, formats, lines, payments, recorded, waiting
 from settlement.extras.bank.lines import Line
-from settlement.extras.bank.matching import Matcher, Unmatched, pay, take_back
+from settlement.extras.bank.matching import Matcher, Unmatched, may_be, pay, take_back
 from settlement.extras.bank.recorded import Payment, Recorded
 from settlement.extras.bank.returns import Returns
 from settlement.extras.bank.waiting import Waiting
@@ -20,6 +19,10 @@ from settlement.payments import transfers
 
 _PAYOUT = re.compile(r"\bstripe\b", re.IGNORECASE)
 _OPEN_CARDS = "These have a card payment open, which the next run cancels or cuts to what is left:"
+_RETURN_OF_UNDONE = (
+    "it returned a payment whose import was undone. If that has been recorded again, take it back "
+    "with `settlement reverse-payment`, and then dismiss this"
+)
 
 
 async def store(signature: Signature, batch: Batch) -> None:
@@ -76,9 +79,20 @@ class Statement:
         if old.kind == "payout":
             self._skip_payout()
         elif (waits := self._waiting.get(old.id)) and self._may_try_again(line, waits):
-            await self._match(line, len(waits.shares))
+            await self._try_again(line, waits)
         else:
             self._listed.append(line)
+
+    async def _try_again(self, line: Line, waits: Waiting) -> None:
+        """If it has been typed in meanwhile, another invoice may now be the only one that fits."""
+        for payment in self._recorded.of_payers(line, self._matcher.payers(line)):
+            if payment.is_typed_for(line) and not self._matcher.named_bills(line):
+                reason = may_be(payment.first.reference, payment.first.day)
+                lines.update(self._sql, line, in_doubt=True, reason=reason)
+                self._report.kept += 1
+                self._listed.append(line)
+                return
+        await self._match(line, len(waits.shares))
 
     def _may_try_again(self, line: Line, waits: Waiting) -> bool:
         """What a person has reversed, or what is in doubt, must be given another invoice."""
@@ -129,8 +143,7 @@ class Statement:
                 if is_annotated and not (other and other.balance not in ("", line.balance)):
                     self._report.duplicate += 1
                     return
-                earlier = payment.first
-                line.doubt(f"it may be {quoted(earlier.reference)}, recorded for {earlier.day}")
+                line.doubt(may_be(payment.first.reference, payment.first.day))
                 break
         await self._keep(line)
         if line.in_doubt:
@@ -218,6 +231,11 @@ async def reverse_all(
     )
     told = [each for row in shares for each in await take_back(sql, settings, signature, row)]
     sql.queue("DELETE FROM bank_lines WHERE import_id = %(id)s", id=import_id)
+    sql.queue(  # Or importing the payment again would leave it standing, and nobody told.
+        "UPDATE bank_lines SET undoes = '{}', reason = %(why)s WHERE undoes && %(ids)s::bigint[]",
+        why=_RETURN_OF_UNDONE,
+        ids=[row.id for row in shares],
+    )
     return told
 
 
