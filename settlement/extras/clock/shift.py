@@ -35,6 +35,9 @@ def what_is_real(workspace: Workspace) -> str | None:
             host = None
         if not is_loopback(host or ""):
             return f"{name} is not on this machine"
+    # A seller with no cards has no key, and its relay may well be on this machine.
+    if workspace.variable("SETTLEMENT_SMTP_URL") and not workspace.variable("STRIPE_API_BASE"):
+        return "SETTLEMENT_SMTP_URL is set with no sandbox"
     return None
 
 

@@ -23,6 +23,8 @@ def test_settlement_and_the_sandbox_move_together(office):
 
     office.env["STRIPE_API_KEY"] = "sk_test_somebodys"
     assert "moved for a rehearsal" in office.cli(f"run {MONTH}", expect=1).err
+    del office.env["STRIPE_API_KEY"], office.env["STRIPE_API_BASE"]  # No cards, and a local relay.
+    assert "moved for a rehearsal" in office.cli("check", expect=1).err
 
 
 def test_it_is_refused_with_anything_real(office, sandbox):
