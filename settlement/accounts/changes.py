@@ -43,12 +43,18 @@ def mark(sql: Sql, since: Sequence[tuple[str, date]], *, unseen: bool = False) -
         )
 
 
+def mark_seen(sql: Sql, account: str, days: list[date]) -> None:
+    """A person has asked for those months to be billed after all."""
+    query = "UPDATE changes SET unseen = false WHERE account = %(a)s AND since = ANY(%(days)s)"
+    sql.queue(query, a=account, days=days)
+
+
 async def drop_harmless(sql: Sql) -> None:
     """Most changes are to service that hasn't been billed yet, which its bill will read."""
     await sql.run(
         f"""DELETE FROM usage_changes c WHERE NOT {_IS_DRAFTING}
                 AND NOT EXISTS (SELECT FROM billed_months m WHERE {_TOUCHES});
-            DELETE FROM changes c WHERE NOT {_IS_DRAFTING}
+            DELETE FROM changes c WHERE NOT unseen AND NOT {_IS_DRAFTING}
                 AND NOT EXISTS (SELECT FROM billed_months WHERE account = c.account)
                 AND NOT EXISTS (SELECT FROM items WHERE account = c.account)"""
     )

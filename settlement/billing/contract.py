@@ -50,6 +50,7 @@ class Contract:
         periods = (each for of_month in self.periods.values() for each in of_month)
         items = self._fees + [item for each in periods for item in each.items(self._fees)]
         items += [self._charge(each) for each in self.inputs.charges if self._has_come(each)]
+        items += self._withdrawn_but_settled()
         return items + self.discounts.on(items)
 
     @cached_property
@@ -135,11 +136,23 @@ class Contract:
     ) -> date:
         given = [r.billed_through for r in rows if r.name == term.subscription and r.billed_through]
         through = max(given, default=term.last_day if term.begins < self.first_day else date.min)
-        if schedule.billed_in(term, "document", "draft", "cancelled", "upgrade"):
-            # Days that we have invoiced never count as billed elsewhere.
+        if schedule.billed_in(term, "document", "draft", "cancelled", "rejected", "upgrade"):
+            # Days that we have invoiced or settled never count as billed elsewhere.
             opening = standing(schedule.billed_in(term, "elsewhere"))
             return min(through, max((each.last_day for each in opening), default=date.min))
         return through
+
+    def _withdrawn_but_settled(self) -> list[Item]:
+        """A cancelled charge stays once its row has gone, or it would pay for the next one."""
+        billed = [each for each in self.inputs.history.billed if each.kind == "charge"]
+        settled = {each.subject for each in billed if each.is_settled}
+        settled -= {str(each.id) for each in self.inputs.charges}
+        replaced = {(Period.of(e.day), e.description.casefold()) for e in self.inputs.charges}
+        return [
+            each
+            for each in standing(billed)
+            if each.subject in settled and (each.group.month, each.label.casefold()) not in replaced
+        ]
 
     def _has_come(self, charge: Charge) -> bool:
         last_day = self.inputs.day or self.inputs.month.last_day

@@ -11,11 +11,11 @@ from settlement.billing import wording
 from settlement.billing.discounts import discount_lines
 from settlement.billing.drafts import Line, LineKind
 from settlement.billing.items import Billed, Group, Item, subtract, total, worth_on
-from settlement.billing.money import spoken
+from settlement.billing.money import scale, spoken
 from settlement.billing.periods import runs_of
 from settlement.billing.terms import prorated
 
-_FIXED = ("discount", "amount_off")
+_FIXED, _PERCENTAGE = ("discount", "amount_off"), ("discount", "percent_off")
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,7 @@ class Difference:
         for item in (each for each in self.items if each.kind == "remainder"):
             promised[item.subject] -= item.amount_minor
         for_its_days = {payer: worth_on(own, self.days) for payer, own in paid.items()}
+        promised.update(self._percentage_by_payer(for_its_days))
         shares, newest_first = Counter[str](), list(reversed(paid))
         whole = {payer: total(own) for payer, own in paid.items()}
         for most in (promised, for_its_days, whole):
@@ -71,6 +72,14 @@ class Difference:
                 room_minor = min(most[payer], whole[payer]) - shares[payer]
                 shares[payer] += max(min(room_minor, -self.amount_minor - shares.total()), 0)
         return +shares
+
+    def _percentage_by_payer(self, paid: dict[str, int]) -> dict[str, int]:
+        """Beside what was settled, each takes only its own part of a new percentage."""
+        off_minor = -total(each for each in self.items if (each.kind, each.subject) == _PERCENTAGE)
+        paid = {payer: minor for payer, minor in paid.items() if minor > 0}
+        if off_minor <= 0 or not any(each.is_settled for each in self.billed):
+            return {}
+        return {payer: scale(off_minor, minor, sum(paid.values())) for payer, minor in paid.items()}
 
     @property
     def credit_minor(self) -> int:

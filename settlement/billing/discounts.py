@@ -124,13 +124,13 @@ class Discounts:
         return False
 
     def _amount_off(self, discount: Adjustment, month: Period, pot: list[Item]) -> list[Item]:
-        """Fees in advance take it first, since they are billed first."""
+        """Fees in advance take it first: the one that ends last, since it is rated longest."""
         found: list[Item] = []
         if not pot:
             return found
         left_minor = to_minor(discount.number, pot[0].currency)
-        shares = dict.fromkeys((each.group, each.subscription) for each in pot)
-        for share in sorted(shares, key=lambda each: each[0].cadence == "arrears"):
+        in_turn = sorted(pot, key=lambda e: (e.cadence != "arrears", e.term_end), reverse=True)
+        for share in dict.fromkeys((each.group, each.subscription) for each in in_turn):
             own = [each for each in pot if (each.group, each.subscription) == share]
             first_day, last_day = min(e.first_day for e in own), max(e.last_day for e in own)
             if MONTHS[own[0].cadence] > 1:  # It says nothing of the days before it.

@@ -1,6 +1,7 @@
 """The differences that a person must see before they are billed or credited."""
 
 from collections.abc import Iterator, Sequence
+from datetime import date
 
 from settlement.billing import wording
 from settlement.billing.contract import Contract
@@ -25,13 +26,14 @@ def about(difference: Difference, contract: Contract) -> Iterator[str]:
             "before it may have billed it too. If it did, import the subscription with "
             "billed_through, and redraft."
         )
-    if not difference.is_own:
-        if (day := min(difference.days)) < inputs.month.plus(-FREE_MONTHS).first_day:
-            yield f"{what}, which reaches back to {wording.span(day, day)}."
-        elif str(group.month) in inputs.history.unseen:
-            yield f"{what}, which was left unbilled at the time."
-        if difference.amount_minor > 0 and any(each.other_seller for each in difference.billed):
-            yield f"{what}, which another seller invoiced."
+    is_late, day = not difference.is_own, min(difference.days, default=date.max)
+    could_be_anothers = is_late or inputs.day or group.cadence != "arrears"
+    if is_late and day < inputs.month.plus(-FREE_MONTHS).first_day:
+        yield f"{what}, which reaches back to {wording.span(day, day)}."
+    elif could_be_anothers and str(group.month) in inputs.history.unseen:
+        yield f"{what}, which was left unbilled at the time."
+    if is_late and difference.amount_minor > 0 and any(e.other_seller for e in difference.billed):
+        yield f"{what}, which another seller invoiced."
     rejected = [each for each in difference.billed if each.source == "rejected"]
     if rejected and worth_on(rejected, difference.days) < 0:
         yield f"{what}, and a credit note for those days was rejected, so they stay invoiced."

@@ -139,6 +139,11 @@ class Billed(Item):
         )
 
     @property
+    def is_settled(self) -> bool:
+        """A person has decided that it isn't to be paid."""
+        return self.source in ("cancelled", "rejected")
+
+    @property
     def payer(self) -> str:
         """The invoice that it is on, or else the decision that settled it."""
         if self.corrects_elsewhere:

@@ -14,6 +14,7 @@ from settlement.billing.inclusive import Priced, taxed
 from settlement.billing.inputs import Adjustment, Inputs
 from settlement.billing.items import Billed, Group, Item, standing, subtract, total
 from settlement.billing.money import spoken
+from settlement.billing.periods import DAY
 from settlement.billing.tax import levy
 
 _MOST_MINOR = 10**15  # With tax, thousands of these still add up within a bigint.
@@ -107,10 +108,16 @@ class Pricing:
         return [each.but(source="elsewhere") for each in subtract(self.contract.elsewhere, known)]
 
     @property
-    def moved(self) -> list[Item]:
-        """Changes that cost nothing, as when a subscription is renamed."""
-        free = (e for e in self.differences if not e.amount_minor and not self._takes(e))
-        return [item.but(source="moved") for each in free for item in each.items]
+    def moved(self) -> list[tuple[str | None, list[Item]]]:
+        """Changes that cost nothing, as when a subscription is renamed, each with its bill."""
+        return [
+            (
+                next((item.bill_id for item in each.billed if item.bill_id), None),
+                [item.but(source="moved") for item in each.items],
+            )
+            for each in self.differences
+            if not each.amount_minor and not self._takes(each)
+        ]
 
     @property
     def free(self) -> list[Item]:
@@ -196,6 +203,8 @@ class Pricing:
             if month == inputs.month or month in starts:
                 left = spoken(left_minor, self.currency)
                 yield f"{left} of the discount of {discount.value} for {month.name} is unused."
+        if not inputs.day and inputs.month.first_day == self.contract.first_day:
+            yield from self._missed_in_arrears()
         if not inputs.history.has_first_period:
             for term in dict.fromkeys(
                 (each.label, each.term_start, each.term_end)
@@ -205,6 +214,19 @@ class Pricing:
                 yield (
                     f"{term[0]}, {wording.span(*term[1:])} began before the first month that was "
                     "run, and isn't billed. Run its own month to bill it, or set first_period."
+                )
+
+    def _missed_in_arrears(self) -> Iterator[str]:
+        """A month before the first can't be run, whatever `billed_through` leaves of it."""
+        rows, eve = self.inputs.subscriptions, self.contract.first_day - DAY
+        for part in self.contract.schedule.parts:
+            own = [r.billed_through for r in rows if r.name == part.segment.name]
+            through = max(filter(None, own), default=eve)
+            days = through < eve and part.segment.within(through + DAY, eve)
+            if days and part.term and part.term.cadence == "arrears":
+                yield (
+                    f"{wording.span(days.first_day, days.last_day)} is after billed_through and "
+                    "before the first month, so nobody has billed it. Import it as a charge."
                 )
 
     def _subtract(self) -> Iterator[Difference]:
@@ -226,13 +248,8 @@ class Pricing:
     def _apart(
         self, due: list[Item], billed: list[Billed]
     ) -> Iterator[tuple[list[Item], list[Billed]]]:
-        """What was settled for one subscription is never netted with another's, or with a charge.
-
-        After a rename they stay together, since the two names are one subscription.
-        """
-        names = {"", *(row.name for row in self.inputs.subscriptions)}
-        is_settled = any(each.source in ("cancelled", "rejected") for each in billed)
-        if not is_settled or any(each.subscription not in names for each in standing(billed)):
+        """What was settled for one subscription is never netted with another's or a charge."""
+        if not any(each.is_settled for each in billed) or self._is_renamed(due, billed):
             yield due, billed
             return
         for name in dict.fromkeys(each.subscription for each in (*due, *billed)):
@@ -240,6 +257,16 @@ class Pricing:
                 [each for each in due if each.subscription == name],
                 [each for each in billed if each.subscription == name],
             )
+
+    def _is_renamed(self, due: list[Item], billed: list[Billed]) -> bool:
+        """Whether a name that has gone lives on under another, and wasn't simply withdrawn."""
+        names = {"", *(row.name for row in self.inputs.subscriptions)}
+        gone = [each for each in billed if each.subscription not in names]
+        if plans := {each.plan for each in standing(gone)}:
+            known = {each.subscription for each in billed}
+            return any(each.plan in plans and each.subscription not in known for each in due)
+        # It was undone by another than the one that paid for it.
+        return any(total(e for e in gone if e.payer == each.payer) for each in gone)
 
     def _billing_months(self, group: Group) -> set[str]:
         """The months on whose bills the group belongs."""

@@ -55,6 +55,7 @@ class Schedule:
     ) -> None:
         self._inputs, self._plans, self._since = inputs, plans, since
         self._in_use = {(each.name, each.plan) for each in segments}
+        self._in_use |= {(row.name, row.plan) for row in inputs.subscriptions}
         self._fees = [each for each in inputs.history.billed if each.kind == "fee"]
         self._starts = defaultdict[str, set[date]](set)
         self.parts = [

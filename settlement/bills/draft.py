@@ -8,7 +8,6 @@ from settlement.accounts import agreements, changes, sources
 from settlement.billing.drafts import Draft, Unbillable
 from settlement.billing.inputs import Adjustment, Inputs
 from settlement.billing.items import ITEMS
-from settlement.billing.periods import Period
 from settlement.billing.pricing import Pricing
 from settlement.billing.readings import Reading
 from settlement.bills import bills, record, states
@@ -160,9 +159,8 @@ async def settle_cancelled(sql: Sql, job: Job, bill: Bill) -> None:
             await _pin_inputs(sql, job, bill)
             bill = await bills.load(sql, bill.id)
         except Unbillable:  # Nobody knows what it would have cost, so a person will be asked.
-            month = Period.holding(bill.period)
-            for each in (month, month.next):
-                changes.mark(sql, [(bill.account, each.first_day)], unseen=True)
+            for day in record.unseen_days(bill):
+                changes.mark(sql, [(bill.account, day)], unseen=True)
     record.cancel(sql, bill)
 
 

@@ -9,7 +9,7 @@ from settlement.billing.drafts import Draft
 from settlement.billing.inclusive import shared_out
 from settlement.billing.inputs import Adjustment
 from settlement.billing.items import ITEMS, Item
-from settlement.billing.periods import Period
+from settlement.billing.periods import Period, day_in
 from settlement.billing.pricing import Pricing
 from settlement.bills.bills import Bill
 from settlement.ledger.sql import Sql
@@ -70,6 +70,8 @@ def forget(sql: Sql, bill: Bill) -> None:
         account=bill.account,
         period=bill.period,
     )
+    if bill.unwinding and not bill.is_pinned:
+        changes.mark_seen(sql, bill.account, unseen_days(bill))
     changes.mark(sql, [(bill.account, _since(bill))])
 
 
@@ -85,7 +87,13 @@ def keep(sql: Sql, *pricings: Pricing, read: Sequence[Adjustment] = ()) -> None:
     )
     changes.mark(sql, [(e.inputs.account, e.since) for e in pricings if read or not e.is_settled])
     for each in () if read else pricings:
-        settle(sql, each.inputs.account, each.opening + each.moved)
+        unbilled(sql, each)
+
+
+def unbilled(sql: Sql, pricing: Pricing) -> None:
+    """What needs no document: the service billed elsewhere, and the changes that cost nothing."""
+    for bill_id, items in ((None, pricing.opening), *pricing.moved):
+        settle(sql, pricing.inputs.account, items, bill_id)
 
 
 def _months(pricing: Pricing, read: Sequence[Adjustment]) -> list[dict[str, object]]:
@@ -109,6 +117,12 @@ def _months(pricing: Pricing, read: Sequence[Adjustment]) -> list[dict[str, obje
             }
         )
     return rows
+
+
+def unseen_days(bill: Bill) -> list[date]:
+    """The first of each month whose service a bill that was never priced might have had."""
+    month = Period.holding(bill.period)
+    return [month.first_day] if day_in(bill.period) else [month.first_day, month.next.first_day]
 
 
 def _since(bill: Bill) -> date:

@@ -93,7 +93,7 @@ async def _credit(sql: Sql, settings: Settings, changed: changes.Changed, period
     account = changed.account
     await _lock(sql, account)
     pricing = await look(sql, settings, account, period)
-    record.settle(sql, account, pricing.opening + pricing.moved)
+    record.unbilled(sql, pricing)
     waiting = await refunds.select(sql, _WAITING, account=account)
     stand_ins = [await elsewhere.stand_in(sql, pricing, e, waiting) for e in pricing.owed_elsewhere]
     due = {e: await _reduction(sql, pricing, e, waiting) for e in (*pricing.to_credit, *stand_ins)}
@@ -112,7 +112,8 @@ async def _credit(sql: Sql, settings: Settings, changed: changes.Changed, period
         reduction = await _reduction(sql, pricing, bill_id, waiting)
         await _open(sql, settings, reduction, in_all[reduction.bill.currency])
         pricing = await look(sql, settings, account, period)
-    is_new = period not in pricing.inputs.history.months  # Then its own bill is about to come.
+    history = pricing.inputs.history
+    is_new = period not in (*history.months, *history.unseen)  # Then its own bill needs no mark.
     has_more = any(e.amount_minor > 0 and not (is_new and _is_of(e, period)) for e in pricing.taken)
     if pricing.is_settled and not has_more:
         changes.clear(sql, changed)

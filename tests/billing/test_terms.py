@@ -58,7 +58,8 @@ class Account:
             self.keep(items, name)
             self.credited[name] = self.credited.get(name, 0) - total(items)
         pricing = self.pricing(month)
-        self.keep(pricing.opening + pricing.moved + pricing.free)
+        for name, items in ((None, pricing.opening + pricing.free), *pricing.moved):
+            self.keep(items, name)
         self.months[month] = BilledMonth(plans=pricing.contract.plans_in(pricing.inputs.month))
         if pricing.is_due:
             self.drafts[month] = pricing.draft()
