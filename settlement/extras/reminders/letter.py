@@ -12,27 +12,28 @@ from settlement.mail.outbox import Message
 
 _MOST_NUMBERS = 3
 
-# The reminder's own invoice, and the customer's others that are overdue with no payment under way.
-_OVERDUE = f"""
+# The reminder's own invoice, and the customer's others that are owed with no payment under way.
+_OWED = f"""
     SELECT number, issued_on, due, b.currency, owed, b.id = own.id AS is_own,
         body -> 'customer' ->> 'po_number' AS po_number,
-        a.collection = 'automatic' AND pay.status = 'declined' AS waits_for_a_card
+        a.collection = 'automatic' AND pay.status = 'declined' AS waits_for_a_card,
+        due < (now() AT TIME ZONE %(timezone)s)::date AS is_late
     FROM messages m JOIN bills own ON own.id = m.bill_id JOIN accounts a ON a.id = own.account
         JOIN bills b ON (b.account, b.seller) = (own.account, own.seller)
         JOIN positions p ON p.bill_id = b.id JOIN payments pay ON pay.bill_id = b.id
         JOIN documents d ON d.cause = {INVOICE_CAUSE}, coalesce(due_on, issued_on) due
     WHERE m.id = %(id)s AND owed > 0 AND (
         b.id = own.id
-        OR b.state IN ('invoiced', 'unpaid') AND b.closing IS NULL AND pay.status <> 'new'
-           AND due <= (now() AT TIME ZONE %(timezone)s)::date)
+        OR b.state IN ('invoiced', 'unpaid') AND b.closing IS NULL AND pay.status <> 'new')
     ORDER BY due, number"""
 
 
 async def with_all_overdue(sql: Sql, message: Message) -> Message:
     invoice = message.document
-    overdue = await sql.all(_OVERDUE, id=message.id, timezone=invoice.seller.timezone)
-    if not (own := next((each for each in overdue if each.is_own), None)):
+    owed = await sql.all(_OWED, id=message.id, timezone=invoice.seller.timezone)
+    if not (own := next((each for each in owed if each.is_own), None)):
         return message  # It has been settled, so the outbox is about to drop this.
+    overdue = [each for each in owed if each.is_late or each.due <= own.due]
     settled_minor = invoice.draft.total_minor + invoice.balance_minor - own.owed
     invoice = invoice.model_copy(update={"settled_since_minor": settled_minor})
     # With a due date, a declined invoice also says how to pay by transfer.

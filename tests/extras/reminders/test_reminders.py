@@ -79,3 +79,14 @@ def test_a_reminder_that_waited_leaves_out_what_was_paid_meanwhile(office):
     run_after(office, 1)
     (letter,) = reminders(office, "acme")
     assert "£74.40 for 2 invoices" in letter
+
+
+@pytest.mark.slow
+def test_an_invoice_is_not_overdue_on_the_day_that_it_is_due(office):
+    open_accounts(office, acme=TERMS)
+    office.run()
+    office.cli("clock --days 3")
+    due_today = office.run("2026-04")["acme"]["invoice"]
+    run_after(office, 30)
+    (letter,) = reminders(office, "acme")
+    assert "£37.20" in letter and due_today not in letter
