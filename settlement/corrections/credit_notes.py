@@ -7,7 +7,6 @@ from settlement.books import journal
 from settlement.config import Settings
 from settlement.corrections import limits, refunds
 from settlement.corrections.refunds import Ticket
-from settlement.database import old_copy
 from settlement.documents import documents
 from settlement.ledger import leases
 from settlement.ledger.sql import Sql
@@ -30,7 +29,6 @@ async def issue(sql: Sql, settings: Settings, ticket: Ticket) -> None:
         return
     if ticket.reference:
         # It has been sent, so if a bill has used the credit meanwhile, the next one collects it.
-        old_copy.refuse(sql)
         about = (bill.account, ticket.amount_minor, bill.currency, ticket.id, ticket.reference)
         journal.post_paid_back(sql, *about)
     if not ticket.noted_minor:

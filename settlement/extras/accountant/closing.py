@@ -99,6 +99,7 @@ async def close(
             by=signature.by,
             rates=json.dumps(rates),
         )
+        signature.log(sql, "books", "closed", f"{seller} {month}")  # So a restore shows its loss.
         return replace(found, closed=Closing(signature.by, row.at))
 
 

@@ -34,7 +34,8 @@ async def request(
     reference = None if reference is None else one_line(reference, "reference", most=1000)
     thread_id = refunds.thread_of(ticket)
     async with database.transaction() as sql:
-        old_copy.refuse(sql)
+        if not reference:  # A transfer that a restore lost must go back in before bills run.
+            old_copy.refuse(sql)
         await accounts.check_exists(sql, account)
         if await _is_asked_again(sql, account, amount, ticket, signature, reference, currency):
             return thread_id

@@ -12,6 +12,7 @@ from beancount import loader
 
 from settlement.billing.periods import Period
 from settlement.extras.accountant.gstr1 import receiver_name
+from settlement.extras.drill.backup import Backup
 from tests.support.office import MONTH
 
 PLANS = """
@@ -263,3 +264,12 @@ def test_three_months_agree_with_the_bank_and_with_stripe(office):
     home = at_home(journal(office, "--to 2999-01-01"))
     for book in ("Assets:Receivable", "Assets:Disputed", "Liabilities:DeferredRevenue"):
         assert home[book] == 0
+
+
+@pytest.mark.slow
+def test_a_restore_that_loses_only_a_close_is_noticed(office):
+    office.add("acme")
+    (backup := Backup(office.database_url)).take()
+    office.cli(f"close {MONTH} --seller uk")
+    backup.restore()
+    assert "old copy" in office.cli("check", expect=3).out

@@ -117,17 +117,19 @@ def test_a_pay_back_that_fails_loses_nothing_and_one_made_at_stripe_takes_the_cr
 
 
 @pytest.mark.slow
-def test_an_old_copy_pays_nothing_back_and_a_forgotten_one_is_not_repeated(office, backup):
+def test_an_old_copy_refunds_no_card_and_what_it_forgot_is_entered_once(office, backup):
     leavers(office, "acme")
     backup.take()
     office.cli("pay-back acme --amount 50 --ticket A")
+    office.cli("pay-back acme --amount 8 --ticket B --reference FPS")
     backup.restore()
     office.sandbox.expire_keys()
-    for how in ("", "--reference FPS"):
-        assert "old copy" in office.cli(f"pay-back acme --amount 50 --ticket A {how}", 1).err
+    assert "old copy" in office.cli("pay-back acme --amount 50 --ticket A", expect=1).err
+    office.cli("pay-back acme --amount 8 --ticket B --reference FPS", expect=None)
+    assert credit(office) == {"acme": 10000}
     office.cli("resolve --restored --by Sam --reason Checked")
     office.cli("pay-back acme --amount 50 --ticket A")
-    assert (refunded(office), credit(office)) == ([("acme", 5000)], {"acme": 5800})
+    assert (refunded(office), credit(office)) == ([("acme", 5000)], {"acme": 5000})
     office.cli(f"audit {MONTH}")
 
 
