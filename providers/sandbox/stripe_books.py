@@ -209,8 +209,8 @@ class Books:
             raise invalid(None, f"{rule} customer name and address.")
 
     def _unrefunded_minor(self, intent: Intent) -> int:
-        standing = (refund for refund in self.refunds(intent.id) if refund.status != "failed")
-        return intent.amount_minor - sum(refund.amount_minor for refund in standing)
+        live = (refund for refund in self.refunds(intent.id) if refund.status != "failed")
+        return intent.amount_minor - sum(refund.amount_minor for refund in live)
 
     def catch_up(self) -> None:
         """Finish the slow payments and refunds whose time has come."""

@@ -70,7 +70,7 @@ async def seek_for_bill(job: Job) -> Wait | None:
         if bill.unwinding or bill.collection or not bill.is_priced:
             return None
         last = await grants.find(sql, bill.asked)
-        asked = bill.asked if last and last.standing == "rejected" else subject(bill)
+        asked = bill.asked if last and last.status == "rejected" else subject(bill)
         pause = await seek(sql, policy, asked, question(policy, bill))
         states.move(sql, bill.id, "awaiting_approval" if pause else "pending")
         if pause and not isinstance(pause, Hold):
@@ -104,22 +104,22 @@ async def seek(sql: Sql, policy: ApprovalPolicy, subject: Subject, question: str
             return Wait(question)
         await grants.decide(sql, subject, "approved", by=POLICY)
         return None
-    if grant.standing == "rejected":
+    if grant.status == "rejected":
         return Hold(Cause.REJECTED, rejection(grant.decided_by or "", grant.why))
-    if grant.standing == "approved" and (lapse := _lapse(policy, subject, grant, question)):
+    if grant.status == "approved" and (lapse := _lapse(policy, subject, grant, question)):
         await grants.revoke(sql, subject, by=POLICY, why=lapse)
         leases.log(sql, subject.thread_id, "revoked", person=POLICY, detail=lapse)
         return Wait(f"The approval no longer holds. {lapse}")
-    if grant.standing in ("approved", "spent"):
+    if grant.status in ("approved", "spent"):
         return None
-    history = "" if grant.standing == "undecided" else f" The last decision is {grant.standing}."
+    history = "" if grant.status == "undecided" else f" The last decision is {grant.status}."
     return Wait((question or grant.question) + history)
 
 
 async def spend(sql: Sql, policy: ApprovalPolicy, subject: Subject, question: str) -> None:
     """Check the authority again, as it is now, and use it up."""
     grant = await grants.find(sql, subject)
-    if grant is None or (grant.standing != "spent" and _lapse(policy, subject, grant, question)):
+    if grant is None or (grant.status != "spent" and _lapse(policy, subject, grant, question)):
         raise NotApproved
     if not await grants.spend(sql, subject, on=subject.thread_id):
         raise NotApproved

@@ -38,12 +38,12 @@ def act(verb: str, target: Target, decide: Decide, *, yes: bool, config: Path | 
         threads = await worker.work_on_bill(target.account, target.period)
         async with worker.database.snapshot() as sql:
             told = await timeline.tell(sql, target.account, target.period)
-        bill, reason = told.bill, told.standing.reason or ""
+        bill, reason = told.bill, told.summary.reason or ""
         if any(need.reason == reason for need in told.needs):
             reason = ""
         if bill.state in OWING:
             reason = f"{spoken(bill.position.owed, bill.currency)} is owed. {reason}"
-        state = told.standing.state.replace("_", " ")
+        state = told.summary.state.replace("_", " ")
         say(f"{target.account} {target.period}: {state}. {reason}".strip())
         for note in told.documents:
             if note.ends == "cancelled":

@@ -39,10 +39,10 @@ def print_arithmetic(draft: Draft, balance_minor: int = 0) -> None:
 
 
 def print_story(story: Story, *, in_detail: bool = False) -> None:
-    bill, standing = story.bill, story.standing
+    bill, summary = story.bill, story.summary
     revision = f", revision {bill.revision}" if bill.revision > 1 else ""
     invoice = f", invoice {bill.invoice}" if bill.invoice else ""
-    say(f"{standing.name}: {bill.period}{revision}{invoice}", "bold")
+    say(f"{summary.name}: {bill.period}{revision}{invoice}", "bold")
     if bill.is_priced:
         print_arithmetic(bill.draft, bill.collection.balance_minor if bill.collection else 0)
     if any(each.number != bill.invoice or each.sign < 0 for each in story.service):
@@ -51,13 +51,13 @@ def print_story(story: Story, *, in_detail: bool = False) -> None:
         table(("Service", "Days", ">Amount", "On"), rows)
     say()
     say(
-        f"State: {standing.state}. {standing.reason or ''}".strip(),
-        STATE_STYLES.get(standing.state),
+        f"State: {summary.state}. {summary.reason or ''}".strip(),
+        STATE_STYLES.get(summary.state),
     )
-    if standing.owed_minor and standing.owed_minor > 0:
-        say(f"Owed: {spoken(standing.owed_minor, bill.currency)}")
-    if standing.receipt:
-        say(f"Receipt: {standing.receipt}")
+    if summary.owed_minor and summary.owed_minor > 0:
+        say(f"Owed: {spoken(summary.owed_minor, bill.currency)}")
+    if summary.receipt:
+        say(f"Receipt: {summary.receipt}")
     for ticket in story.refunds:
         amount = spoken(ticket.amount_minor, ticket.currency)
         state = ticket.state if ticket.moves_money else ticket.credit_note or ticket.state

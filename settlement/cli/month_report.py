@@ -14,7 +14,7 @@ from settlement.decisions.redraft import describe
 from settlement.ledger.sql import Database
 from settlement.reports import status
 from settlement.reports.needs import Need, needs
-from settlement.reports.status import Standing, Totals
+from settlement.reports.status import Summary, Totals
 
 MOST_ROWS = 40
 _MOST_NEEDS = 12
@@ -39,14 +39,14 @@ async def report(
         waiting = await needs(sql, through=month)
         is_long = brief and not as_json and sum(counts.values()) > MOST_ROWS
         bills = (
-            [] if is_long else await status.standings(sql, month, state=state, with_drafts=as_json)
+            [] if is_long else await status.summaries(sql, month, state=state, with_drafts=as_json)
         )
     if as_json:
         own = [not each.period or covers(month, each.period) for each in waiting]
         print_json(
             {
                 "period": month,
-                "bills": list(map(shapes.standing, bills)),
+                "bills": list(map(shapes.summary, bills)),
                 "states": counts,
                 "totals": list(map(shapes.totals, totals)),
                 "waiting": list(map(shapes.need, compress(waiting, own))),
@@ -68,8 +68,8 @@ async def report(
     return bool(waiting)
 
 
-def _print_bills(bills: Sequence[Standing], month: str) -> None:
-    def name(bill: Standing) -> str:
+def _print_bills(bills: Sequence[Summary], month: str) -> None:
+    def name(bill: Summary) -> str:
         return bill.account if bill.period == month else f"{bill.account} {bill.period}"
 
     if not bills:

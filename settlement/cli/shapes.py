@@ -8,7 +8,7 @@ from typing import Any
 from settlement.billing.money import plain
 from settlement.reports.needs import Need
 from settlement.reports.preview import Preview
-from settlement.reports.status import Standing, Totals
+from settlement.reports.status import Summary, Totals
 
 Json = dict[str, object]
 _AMOUNTS = ("subtotal", "discount", "tax", "total")
@@ -26,7 +26,7 @@ def previewed(preview: Preview) -> Json:
     }
 
 
-def standing(bill: Standing) -> Json:
+def summary(bill: Summary) -> Json:
     return {
         "account": bill.account,
         "period": bill.period,

@@ -40,8 +40,8 @@ def show(
             previews = preview(database, workspace.settings, month, account)
             if not (found := [each async for each in previews]):
                 raise
-            standing = "not billed yet" if found[0].draft or not days else "nothing more to bill"
-            say(f"{account}: {month}, {standing}", "bold")
+            remark = "not billed yet" if found[0].draft or not days else "nothing more to bill"
+            say(f"{account}: {month}, {remark}", "bold")
             if found[0].draft:
                 bill_report.print_arithmetic(found[0].draft)
             for flag in found[0].flags:

@@ -47,7 +47,7 @@ _LACKS_A_MARKED_ROW = " OR ".join(
         SELECT FROM {table} WHERE id = %({table})s AND at = %({table}_at)s)"""
     for table in _HISTORY
 )
-_STANDING = f"""
+_EVIDENCE = f"""
     SELECT workspace AS id, {IS_OLD_COPY} AS is_old_copy,
         identity <> {IDENTITY} AS has_moved, {_LACKS_A_MARKED_ROW} AS is_behind,
         current_setting('transaction_read_only')::bool AS is_read_only,
@@ -70,7 +70,9 @@ _NO_MARK = (
 )
 
 
-class Standing(NamedTuple):
+class Verdict(NamedTuple):
+    """Which database this is, and whether it has gone back in time."""
+
     database_id: str
     is_old_copy: bool
     restored_at: datetime | None
@@ -108,18 +110,18 @@ async def watching(database: Database, workspace: Workspace) -> AsyncIterator[No
             await asyncio.wait_for(look(database, workspace, before.database_id), 5)
 
 
-async def look(database: Database, workspace: Workspace, database_id: str = "") -> Standing:
+async def look(database: Database, workspace: Workspace, database_id: str = "") -> Verdict:
     """Record any sign that the database is an old copy, or else move the mark up to it.
 
     Giving the id that the last look returned saves a query.
     """
     mark = marks.read(workspace.folder, database_id)  # First, so that it can't be the newer.
     async with database.session() as sql:
-        row = await _standing(sql, mark)
+        row = await _evidence(sql, mark)
     if row.id != database_id:
         return await look(database, workspace, row.id)
     if row.is_read_only:  # It can do no harm, and a replica is allowed to lag.
-        return Standing(row.id, row.is_old_copy, row.restored_at)
+        return Verdict(row.id, row.is_old_copy, row.restored_at)
 
     now = Mark(history=row.history, numbers=row.numbers, months=row.months)
     if findings := _findings(workspace, mark, now, row):
@@ -129,7 +131,7 @@ async def look(database: Database, workspace: Workspace, database_id: str = "") 
             marks.restore_flag(workspace.folder).unlink()
     elif now != mark:
         marks.write(workspace.folder, row.id, now)
-    return Standing(row.id, row.is_old_copy or bool(findings), row.restored_at)
+    return Verdict(row.id, row.is_old_copy or bool(findings), row.restored_at)
 
 
 def _findings(workspace: Workspace, mark: Mark, now: Mark, row: Row) -> dict[str, str | None]:
@@ -153,11 +155,11 @@ def _findings(workspace: Workspace, mark: Mark, now: Mark, row: Row) -> dict[str
     return findings
 
 
-async def _standing(sql: Sql, mark: Mark) -> Row:
+async def _evidence(sql: Sql, mark: Mark) -> Row:
     marked: dict[str, object] = {}
     for table in _HISTORY:
         marked[table], marked[f"{table}_at"] = mark.history.get(table, (None, None))
-    return await sql.one(_STANDING, **marked)
+    return await sql.one(_EVIDENCE, **marked)
 
 
 def _when(at: datetime | None) -> str:

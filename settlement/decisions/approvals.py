@@ -196,7 +196,7 @@ async def revoke(
     """Withdraw an approval that hasn't been spent, or a bill's rejection. It then waits again."""
     async with deciding(database, target, signature, "revoked") as (sql, bill):
         subject, refund = await _subject(sql, target, bill)
-        if (grant := await grants.find(sql, subject)) and grant.standing == "rejected":
+        if (grant := await grants.find(sql, subject)) and grant.status == "rejected":
             signature.need_approver(settings, subject.amount_minor, subject.currency)
         if not await grants.revoke(sql, subject, by=signature.by, why=signature.why):
             raise Overtaken(await _why_not(sql, target, subject))
@@ -224,11 +224,11 @@ async def _why_not(sql: Sql, target: Target, subject: Subject) -> str:
     grant = await grants.find(sql, subject)
     if grant is None:
         return f"The {target} isn't waiting for approval. To see what is, run: settlement approvals"
-    if grant.standing == "spent":
+    if grant.status == "spent":
         return f"The {target} was approved by {grant.decided_by}, and that has been acted on."
-    if grant.standing in ("approved", "rejected"):
+    if grant.status in ("approved", "rejected"):
         return (
-            f"The {target} was already {grant.standing} by {grant.decided_by}. "
+            f"The {target} was already {grant.status} by {grant.decided_by}. "
             "To change that, use `settlement revoke` first."
         )
     return f"The {target} has no decision to withdraw."

@@ -39,8 +39,8 @@ async def rebill(database: Database, account: str, period: str, signature: Signa
         bill.check_is_ours()
         if bill.state != "cancelled":
             raise Overtaken(
-                f"The bill for {account} in {period} is {standing(bill)}. Only one that has been "
-                "cancelled, and wholly unwound, can be billed again."
+                f"The bill for {account} in {period} is {state_in_words(bill)}. Only one that "
+                "has been cancelled, and wholly unwound, can be billed again."
             )
         return [await open_next_revision(sql, bill)]
 
@@ -52,7 +52,7 @@ async def write_off(
     async with deciding(database, Target(account, period), signature, "written_off") as (sql, bill):
         if bill.closing == "paid" or bill.state not in (*states.OWING, "written_off"):
             raise Overtaken(
-                f"The bill for {account} in {period} is {standing(bill)}. "
+                f"The bill for {account} in {period} is {state_in_words(bill)}. "
                 "Only one that is still owed can be written off."
             )
         signature.need_approver_if_large(settings, bill.position.owed, bill.currency)
@@ -80,7 +80,7 @@ async def retry(
         return [bill.id]
 
 
-def standing(bill: Bill) -> str:
+def state_in_words(bill: Bill) -> str:
     if bill.unwinding:
         return "cancelled" if bill.state == "cancelled" else "still being cancelled"
     return "paid another way" if bill.closing == "paid" else bill.state.replace("_", " ")

@@ -29,10 +29,10 @@ async def adjust(
     what = "; ".join(map(describe, adjustments))
     async with deciding(database, target, signature, event, what) as (sql, bill):
         grant = None if bill.collection else await grants.find(sql, bill.asked)
-        stands = grant and grant.standing in ("approved", "rejected")
+        stands = grant and grant.status in ("approved", "rejected")
         if grant and stands and grant.decided_by not in (signature.by, POLICY):
             raise Overtaken(
-                f"The {target} was already {grant.standing} by {grant.decided_by}. "
+                f"The {target} was already {grant.status} by {grant.decided_by}. "
                 "To change that, use `settlement revoke` first."
             )
         target.check_seen(bill.digest, draft)
@@ -58,7 +58,7 @@ async def redraft(
 ) -> None:
     """Read the usage, prices and notes again as they are now."""
     async with deciding(database, Target(account, period), signature, "redrafted") as (sql, bill):
-        if (grant := await grants.find(sql, bill.asked)) and grant.standing == "rejected":
+        if (grant := await grants.find(sql, bill.asked)) and grant.status == "rejected":
             signature.need_approver(settings, bill.asked.amount_minor, bill.currency)
         await reopen(sql, bill, reading=None, keep_inputs=False)
 

@@ -7,7 +7,7 @@ from settlement.billing.periods import Period
 from settlement.billing.remittance import Phrases
 from settlement.bills import bills
 from settlement.config import Settings
-from settlement.decisions.collection import standing
+from settlement.decisions.collection import state_in_words
 from settlement.documents.documents import day_of_issue
 from settlement.errors import AlreadyRecorded, SettlementError
 from settlement.gate import Overtaken, Signature, Target, deciding, one_line
@@ -34,8 +34,8 @@ async def record(
     async with deciding(database, target, signature, "paid_elsewhere", reference) as (sql, bill):
         if bill.unwinding or not bill.invoice:
             raise SettlementError(
-                f"The {target} is {standing(bill)}, so it has no invoice to pay. For money paid "
-                "ahead, use `settlement credit`."
+                f"The {target} is {state_in_words(bill)}, so it has no invoice to pay. For money "
+                "paid ahead, use `settlement credit`."
             )
         currency, today = bill.currency, day_of_issue(bill, bill.inputs.seller)
         withheld_minor = parse_amount(withheld, currency) if withheld else 0
@@ -61,8 +61,8 @@ async def record(
                 raise AlreadyRecorded(said)
         if given_minor is None and not transfers.outstanding(bill):
             raise Overtaken(
-                f"The {target} is {standing(bill)}. If more has come in, give its --amount, and "
-                "it becomes credit."
+                f"The {target} is {state_in_words(bill)}. If more has come in, give its --amount, "
+                "and it becomes credit."
             )
         if day and day > today + timedelta(days=1):
             raise SettlementError(f"{day} is in the future. Give the day that the money came in.")

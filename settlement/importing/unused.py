@@ -37,7 +37,7 @@ _TAX = Risk(
     "tax follows from settlement.toml, and the account's country and tax_id",
 )
 _LEFT_OUT = "take out the rows that shouldn't count"
-_STANDING = [
+_MAY_NOT_COUNT = [
     Risk(r"(is )?(deleted|void(ed)?|cancell?ed|refunded|reversed|rejected|test|free)", _LEFT_OUT),
     Risk(r"billable|chargeable|approved|active", _LEFT_OUT, _YES),
     Risk("status", _LEFT_OUT, _FINE),
@@ -60,17 +60,17 @@ _RISKS: dict[Kind, list[Risk]] = {
         Risk(r"trial|free", "if it is the last free day, map it to trial_end"),
         Risk(r"cancel\w*|end(s|ed)?|expir\w*|churn\w*|terminat\w*|paused?", "map it to end"),
         Risk(r"seats?|users|licen[cs]es|quantity|qty", "map it to seats"),
-        *_STANDING,
+        *_MAY_NOT_COUNT,
     ],
     "usage": [
         _DISCOUNT,
         Risk(r"price|cost|charge|multiplier|weight|factor", "prices belong in the plan"),
         Risk(r"operation type", "only events that add up can be imported"),
-        *_STANDING,
+        *_MAY_NOT_COUNT,
     ],
     "adjustments": [
         Risk(r"duration|cap|max\w*|limit|plan|meter", "it applies to whole bills, for its dates"),
-        *_STANDING,
+        *_MAY_NOT_COUNT,
     ],
     "notes": [],
     "payments": [],
@@ -81,7 +81,7 @@ _RISKS: dict[Kind, list[Risk]] = {
         _TAX,
         Risk(_PRICE, "amount is the price of one, before tax; map the column that says that"),
         Risk(r"frequency|interval|recurring|months", "a charge is made once"),
-        *_STANDING,
+        *_MAY_NOT_COUNT,
     ],
 }
 
@@ -90,5 +90,5 @@ def risk_of(kind: Kind, heading: str) -> Risk | None:
     words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", heading)).casefold()
     if _ONLY_WORDS.search(words):
         return None
-    risks = _RISKS.get(kind, [_DISCOUNT, _TAX, *_STANDING])
+    risks = _RISKS.get(kind, [_DISCOUNT, _TAX, *_MAY_NOT_COUNT])
     return next((risk for risk in risks if re.search(rf"\b({risk.words})\b", words)), None)

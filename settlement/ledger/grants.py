@@ -6,7 +6,7 @@ from typing import Literal
 
 from settlement.ledger.sql import Sql
 
-Standing = Literal["undecided", "approved", "rejected", "revoked", "expired", "spent"]
+Status = Literal["undecided", "approved", "rejected", "revoked", "expired", "spent"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Subject:
 
 @dataclass(frozen=True)
 class Grant:
-    standing: Standing
+    status: Status
     question: str
     requested_at: datetime
     decided_by: str | None
@@ -36,7 +36,7 @@ async def find(sql: Sql, subject: Subject) -> Grant | None:
     row = await sql.one(
         """SELECT CASE WHEN spent_on IS NOT NULL THEN 'spent'
                        WHEN decision = 'approved' AND expires_at <= now() THEN 'expired'
-                       ELSE coalesce(decision, 'undecided') END AS standing,
+                       ELSE coalesce(decision, 'undecided') END AS status,
                   question, requested_at, decided_by, why
            FROM grants WHERE id = %(id)s""",
         id=subject.grant_id,

@@ -189,7 +189,7 @@ class Clause:
         return any(named) or not named
 
 
-def standing(notes: Iterable[str], month: Period) -> list[Clause]:
+def unrefused(notes: Iterable[str], month: Period) -> list[Clause]:
     """All the clauses but plain refusals, and the requests that they refuse."""
     found = []
     for note in notes:

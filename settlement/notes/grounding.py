@@ -23,7 +23,7 @@ class Stated:
         self.inputs = inputs
         self.month = inputs.month
         self.currency = price(inputs).currency
-        self.clauses = clauses.standing(inputs.notes, self.month)
+        self.clauses = clauses.unrefused(inputs.notes, self.month)
         self.spans = [span for clause in self.clauses for span in clause.spans]
         self.steps = [n for clause in self.clauses for n in figures.seat_steps(clause.words)]
         self.segments = [

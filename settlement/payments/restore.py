@@ -23,12 +23,12 @@ class RestoreGuard:
         self._sweep: asyncio.Task[list[str]] | None = None
         self._turn = asyncio.Lock()
         self._looked_at = float("-inf")
-        self._standing = old_copy.Standing("", False, None)
+        self._verdict = old_copy.Verdict("", False, None)
 
     @property
     def key_suffix(self) -> str:
         """Differs after each restore, so that a new key can't replay a lost run's payment."""
-        at = self._standing.restored_at
+        at = self._verdict.restored_at
         return f".{at.timestamp():.0f}" if at else ""
 
     def forget(self) -> None:
@@ -46,8 +46,8 @@ class RestoreGuard:
         asked_at = time.monotonic()
         async with self._turn:
             if self._looked_at <= asked_at:
-                began_at, known_id = time.monotonic(), self._standing.database_id
-                self._standing = await old_copy.look(self._database, self._workspace, known_id)
+                began_at, known_id = time.monotonic(), self._verdict.database_id
+                self._verdict = await old_copy.look(self._database, self._workspace, known_id)
                 self._looked_at = began_at
-        if self._standing.is_old_copy:
+        if self._verdict.is_old_copy:
             raise old_copy.OldCopy

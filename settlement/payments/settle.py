@@ -61,7 +61,7 @@ async def book(
         return bill
     position = bill.position
     owed_minor = position.owed + (0 if bill.invoice else bill.total_minor)
-    state, reason = _standing(bill, collection, owed_minor)
+    state, reason = _implied_state(bill, collection, owed_minor)
     states.move(sql, bill.id, state, reason)
     if state == "written_off":
         journal.post(sql, bill.id, "written_off", max(owed_minor, 0), cause=bill.next_cause)
@@ -91,7 +91,7 @@ async def book(
     return replace(bill, state=state)
 
 
-def _standing(bill: Bill, collection: Collection, owed_minor: int) -> tuple[State, str]:
+def _implied_state(bill: Bill, collection: Collection, owed_minor: int) -> tuple[State, str]:
     match collection.status:
         case "processing":
             return "processing", "The bank has not answered yet."

@@ -43,7 +43,7 @@ class Transfer:
         return self.paid_minor + self.withheld_minor
 
 
-async def standing(sql: Sql, bill_id: str) -> list[Transfer]:
+async def unreversed(sql: Sql, bill_id: str) -> list[Transfer]:
     rows = await sql.all(
         """SELECT key, reference, day, amount_minor, withheld_minor, fee_minor, import_id, line_id,
                   id
@@ -57,7 +57,7 @@ async def of_month(sql: Sql, account: str, period: str) -> list[tuple[str, Trans
     """With its bill's id, since one may have paid a revision that has been cancelled since."""
     query = "SELECT id FROM bills WHERE (account, period) = (%(account)s, %(period)s) ORDER BY 1"
     revisions = await sql.all(query, account=account, period=period)
-    return [(row.id, each) for row in revisions for each in await standing(sql, row.id)]
+    return [(row.id, each) for row in revisions for each in await unreversed(sql, row.id)]
 
 
 def outstanding(bill: Bill) -> int:

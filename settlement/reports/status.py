@@ -35,8 +35,8 @@ Filter = tuple[str, Mapping[str, object]]
 """A condition on the bill `b` and its account `a`, and the values that it names."""
 
 
-class Standing(NamedTuple):
-    """A bill's amounts are None until it has been priced."""
+class Summary(NamedTuple):
+    """One bill as a list shows it. Its amounts are None until it has been priced."""
 
     id: str
     account: str
@@ -91,7 +91,7 @@ def sum_of(position: Position) -> list[tuple[str, int]]:
     ]
 
 
-async def standings(
+async def summaries(
     sql: Sql,
     period: str,
     *,
@@ -101,7 +101,7 @@ async def standings(
     after: str = "",
     limit: int | None = None,
     with_drafts: bool = False,
-) -> list[Standing]:
+) -> list[Summary]:
     """Each bill's latest revision, in order of account. `after` names the last account seen."""
     # Spelt out, since no index can answer a comparison with `_STATE`.
     in_state = {
@@ -120,7 +120,7 @@ async def standings(
         if given
     ]
     rows = await sql.all(
-        f"""{_standings(with_drafts=with_drafts)}
+        f"""{_summaries(with_drafts=with_drafts)}
             WHERE {" AND ".join([_LATEST, "b.account > %(after)s", *filters])}
             ORDER BY b.account, b.period LIMIT %(limit)s""",
         period=period,
@@ -130,17 +130,17 @@ async def standings(
         limit=limit,
         **values,
     )
-    return list(map(Standing._make, rows))
+    return list(map(Summary._make, rows))
 
 
-async def of_account(sql: Sql, account: str) -> list[Standing]:
+async def of_account(sql: Sql, account: str) -> list[Summary]:
     """Every revision of every month, latest first."""
-    query = f"{_standings()} WHERE b.account = %(account)s ORDER BY period DESC, revision DESC"
-    return list(map(Standing._make, await sql.all(query, account=account)))
+    query = f"{_summaries()} WHERE b.account = %(account)s ORDER BY period DESC, revision DESC"
+    return list(map(Summary._make, await sql.all(query, account=account)))
 
 
-def _standings(*, with_drafts: bool = False) -> str:
-    """In the order of `Standing`."""
+def _summaries(*, with_drafts: bool = False) -> str:
+    """In the order of `Summary`."""
     return f"""SELECT b.id, b.account, a.name, {_STATE} AS state, {_REASON} AS reason,
             d.number AS invoice,
             CASE WHEN m.status = 'sending' THEN

@@ -104,7 +104,7 @@ class Event:
 @dataclass(frozen=True)
 class Story:
     bill: Bill
-    standing: status.Standing
+    summary: status.Summary
     node: str | None
     """The node that ran last, or is running."""
     finished: bool
@@ -135,7 +135,7 @@ async def tell(sql: Sql, account: str, period: str, revision: int | None = None)
     thread = await sql.one("SELECT node, finished_at FROM threads WHERE id = %(id)s", id=bill.id)
     return Story(
         bill=bill,
-        standing=next(each for each in await status.of_account(sql, account) if each.id == bill.id),
+        summary=next(each for each in await status.of_account(sql, account) if each.id == bill.id),
         node=thread.node,
         finished=thread.finished_at is not None,
         documents=await documents.all_of_bill(sql, bill.id),

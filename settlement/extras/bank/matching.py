@@ -125,7 +125,7 @@ async def _check_was_not_typed_in(sql: Sql, line: Line, named: list[Bill]) -> No
     if to_minor(line.amount + line.withheld, named[0].currency) <= sum(map(outstanding, named)):
         return
     for bill in named:
-        for each in await transfers.standing(sql, bill.id):
+        for each in await transfers.unreversed(sql, bill.id):
             if not (each.import_id or each.line_id):
                 raise Unmatched(may_be(each.reference, each.day))
 
@@ -192,7 +192,7 @@ async def take_back(
 ) -> list[str]:
     """Reverse one transfer if it still stands, and say what it was."""
     bill = await lock(sql, share.bill_id)
-    for transfer in await transfers.standing(sql, bill.id):
+    for transfer in await transfers.unreversed(sql, bill.id):
         if transfer.id == share.id:
             signature.need_approver_if_large(settings, transfer.amount_minor, bill.currency)
             await transfers.reverse(sql, bill, transfer, day)

@@ -65,7 +65,7 @@ def matches(text: str, *, loosely: bool = False) -> str:
     return f"strpos({folded}, %(wanted)s) > 0"
 
 
-def terms(search: str) -> dict[str, str]:
+def parameters(search: str) -> dict[str, str]:
     bare = re.sub(_ACCENTS, "", unicodedata.normalize("NFKD", " ".join(search.split())))
     wanted = bare.lower().translate(str.maketrans(_TWINS))
     twins = _TWINS | {c.upper(): _TWINS.get(c, c) for c in (*_TWINS, *wanted) if not c.isascii()}
@@ -121,7 +121,7 @@ _PAPERS = """SELECT number, kind, issued_on, d.total_minor, currency, bill_id, a
 
 async def search(sql: Sql, words: str, *, most: int) -> Found:
     """In every month and revision. An exact id or number comes first, however many others match."""
-    asked = {"most": most, "exact": words.replace("\u200b", "").strip(), **terms(words)}
+    asked = {"most": most, "exact": words.replace("\u200b", "").strip(), **parameters(words)}
     customers = await sql.all(
         f"""SELECT id AS account, name, email FROM (
                 (SELECT * FROM accounts a WHERE {_DETAILS_MATCH} ORDER BY id LIMIT %(most)s)
@@ -177,7 +177,7 @@ async def bills_matching(sql: Sql, words: str) -> Filter:
     """Narrow a month's bills to those whose account or documents have these words."""
     candidates = await _few_candidates(sql, words)
     among = "" if candidates is None else "b.account = ANY(%(candidates)s) AND "
-    return among + _MATCHES, {"candidates": candidates, **terms(words)}
+    return among + _MATCHES, {"candidates": candidates, **parameters(words)}
 
 
 async def _few_candidates(sql: Sql, search: str, most: int = 1000) -> list[str] | None:
@@ -193,6 +193,6 @@ async def _few_candidates(sql: Sql, search: str, most: int = 1000) -> list[str] 
                 SELECT number FROM documents WHERE {NUMBER_MATCHES} LIMIT %(most)s))
             LIMIT %(most)s""",
         most=most,
-        **terms(search),
+        **parameters(search),
     )
     return [row.id for row in rows] if len(rows) < most else None

@@ -139,7 +139,7 @@ def check(customer: Customer, records: Records, said: Statement) -> Iterator[str
 
 
 def _worth(customer: Customer, records: Records) -> tuple[int, int]:
-    """The least and the most that its standing bills come to, after refunds.
+    """The least and the most that its uncancelled bills come to, after refunds.
 
     They differ where it matters which came first. A correction is limited to what a refund has
     left of the invoice, and a refund after it pays out its credit. One made in Stripe's dashboard

@@ -54,8 +54,8 @@ def check(
 def _charged_once(case: Case, own: Evidence) -> Iterator[str]:
     paid = own.records.paid
     cancelled = {bill.id for bill in _threads(own, "bill") if bill.state == "cancelled"}
-    standing = [charge for charge in paid if _bill_of(charge) not in cancelled]
-    if len(standing) > 1 or _repeats([_bill_of(charge) for charge in paid]):
+    uncancelled = [charge for charge in paid if _bill_of(charge) not in cancelled]
+    if len(uncancelled) > 1 or _repeats([_bill_of(charge) for charge in paid]):
         yield f"charged {len(paid)} times"
     if case.card == "none" and own.records.intents:
         yield "it pays on terms, and Stripe was asked to charge it"

@@ -159,8 +159,8 @@ class Billing:
             found = await self._all(path, Page[Leftover], **filters)
         except (Refused, Misconfigured) as error:
             return [f"any {what}, since they couldn't be read. {error}"]
-        standing = (e for e in found if not e.voided_at and time() < (e.expires_at or 2**63))
-        return [f"{each.customer}: the {what} {each.id}" for each in standing]
+        in_force = (e for e in found if not e.voided_at and time() < (e.expires_at or 2**63))
+        return [f"{each.customer}: the {what} {each.id}" for each in in_force]
 
     async def _all(self, path: str, shape: type[Page[Shape]], **filters: object) -> list[Shape]:
         return [each async for each in self._stripe.read_all(f"/v1/{path}", filters, shape)]

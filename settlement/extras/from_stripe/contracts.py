@@ -223,10 +223,10 @@ def _lapses_with_trial(own: Subscription, customer: Customer) -> bool:
 
 
 def _same_as(row: Row, known: Sequence[Row]) -> Row | None:
-    def terms(each: Row) -> object:
+    def pricing(each: Row) -> object:
         return each.subscription, each.plan, each.seats, each.fee
 
-    same = (each for each in known if terms(each) == terms(row))
+    same = (each for each in known if pricing(each) == pricing(row))
     return max(same, key=lambda each: each.first_day, default=None)
 
 

@@ -54,7 +54,7 @@ class Plans:
         product = price.of_product
         for known_as in (own_name, price.lookup_key, price.nickname, product.id, product.name):
             for name, ours in self._configured.items():
-                if known_as and key(name) == key(known_as) and _terms(ours) == _terms(plan):
+                if known_as and key(name) == key(known_as) and _pricing(ours) == _pricing(plan):
                     return name, plan
         if own_name in self._configured:
             raise NotCarried(
@@ -124,7 +124,7 @@ def _major(amount_minor: Decimal | None, price: Price) -> Decimal:
     return (amount_minor or Decimal(0)).scaleb(-CURRENCIES[price.currency.upper()].places)
 
 
-def _terms(plan: Plan) -> object:
+def _pricing(plan: Plan) -> object:
     """All that a row can't override."""
     charges = [charge.model_dump(exclude={"label"}) for charge in plan.charges]
     return plan.currency, plan.cadence, plan.includes_tax, plan.minimum, charges

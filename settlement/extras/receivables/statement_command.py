@@ -54,8 +54,8 @@ def statement(
                 if e.currency == currency
             ),
         )
-        standing = "In credit" if total.owed_minor < 0 else "Owed"
-        say(f"{standing}: {spoken(abs(total.owed_minor), currency)}", "bold")
+        label = "In credit" if total.owed_minor < 0 else "Owed"
+        say(f"{label}: {spoken(abs(total.owed_minor), currency)}", "bold")
     if not found.balances:
         say("Nothing has been invoiced or credited yet.")
 

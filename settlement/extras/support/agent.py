@@ -54,13 +54,13 @@ class FromTheBooks(AgentMiddleware[Any, Case]):
         request: ModelRequest[Case],
         handler: Callable[[ModelRequest[Case]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        standing = in_words(await refund_of(self._database, request.runtime.context))
-        told = request.override(system_message=SystemMessage(f"{INSTRUCTIONS}\n{standing}"))
+        on_record = in_words(await refund_of(self._database, request.runtime.context))
+        told = request.override(system_message=SystemMessage(f"{INSTRUCTIONS}\n{on_record}"))
         try:
             response = await handler(told)
         except Exception as error:
             raise self._model.explain(error) from None
-        response.result[0].response_metadata["standing"] = standing
+        response.result[0].response_metadata["standing"] = on_record
         return response
 
 

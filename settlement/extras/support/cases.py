@@ -16,7 +16,7 @@ from settlement.payments.settle import TAKEN_BACK
 log = getLogger(__name__)
 
 # For the customer, so without the name or the reasons of whoever decided.
-_STANDING: dict[State, str] = {
+_STATE_WORDS: dict[State, str] = {
     "requested": "has been requested, and has not been paid",
     "awaiting_approval": "waits for approval, and has not been paid",
     "granted": "is approved, and has not been paid yet",
@@ -91,14 +91,14 @@ def in_words(refund: Ticket | None) -> str:
     if refund is None:
         return "No refund has been requested on this ticket."
     amount = f" of {spoken(refund.amount_minor, refund.currency)}" if refund.amount_minor else ""
-    return f"On record: A refund{amount} on {refund.invoice} {_standing(refund)}."
+    return f"On record: A refund{amount} on {refund.invoice} {_state_in_words(refund)}."
 
 
-def _standing(refund: Ticket) -> str:
+def _state_in_words(refund: Ticket) -> str:
     if refund.detail == refunds.CANCELLED:
         return "is no longer needed: the invoice was cancelled, which refunds what was paid"
     if refund.detail == TAKEN_BACK:
         return "is no longer due: the payment was disputed, and the bank has returned it"
     if refund.is_credited and refund.detail.endswith(refunds.CLOSED):
         return "failed at first, and has been paid back another way"
-    return _STANDING[refund.state]
+    return _STATE_WORDS[refund.state]

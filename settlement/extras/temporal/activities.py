@@ -17,7 +17,7 @@ from settlement.agent.state import FLOW_VERSION
 from settlement.agent.thread import TOO_NEW, Ending
 from settlement.config.timeouts import Timeouts
 from settlement.errors import Cause
-from settlement.extras.temporal.workflow import ACTIVITY, Standing
+from settlement.extras.temporal.workflow import ACTIVITY, Progress
 from settlement.job import Job
 from settlement.ledger import checkpoints
 from settlement.ledger.killpoints import reach
@@ -36,7 +36,7 @@ class Activities:
     """Claims a thread for the work. The flag says that an earlier node handed it on."""
 
     @activity.defn
-    async def look(self, thread_id: str) -> Standing:
+    async def look(self, thread_id: str) -> Progress:
         async with self.database.session() as sql:
             row = await sql.one(
                 """SELECT kind, node, finished_at IS NOT NULL AS finished,
@@ -45,13 +45,13 @@ class Activities:
                 id=thread_id,
             )
             if not row or row.finished:  # A database restored from a backup may have no row.
-                return Standing(finished=True)
+                return Progress(finished=True)
             flow = self.flows.get(row.kind) if row.seconds == 0 else None
             given = flow and await sql.one(flow.inputs, ids=[thread_id])
-        return Standing(False, row.seconds, row.kind, row.node, given.input if given else None)
+        return Progress(False, row.seconds, row.kind, row.node, given.input if given else None)
 
     @activity.defn
-    async def finish(self, thread_id: str) -> Standing:
+    async def finish(self, thread_id: str) -> Progress:
         async def work(job: Job) -> Ending:
             if job.claim.kind not in self.flows:
                 raise Hold(Cause.VERSION, TOO_NEW, seconds=10)

@@ -39,7 +39,7 @@ class Thread:
 
 
 @dataclass(frozen=True)
-class Standing:
+class Progress:
     """What Postgres says about a thread."""
 
     finished: bool
@@ -65,43 +65,43 @@ class ThreadWorkflow:
     @workflow.run
     async def run(self, thread: Thread) -> None:
         for _ in range(_WAITS_A_RUN):
-            standing = await self._ask("look", thread)
-            if standing.due_in_seconds == 0:
-                if stopped := await self._run_graph(thread, standing):
+            progress = await self._ask("look", thread)
+            if progress.due_in_seconds == 0:
+                if stopped := await self._run_graph(thread, progress):
                     workflow.continue_as_new(stopped)
-                standing, thread = await self._ask("finish", thread), Thread(thread.id)
-                if not standing.finished:
+                progress, thread = await self._ask("finish", thread), Thread(thread.id)
+                if not progress.finished:
                     break
-            if not standing.finished:
-                await self._sleep(standing.due_in_seconds or _LONGEST_WAIT_SECONDS)
+            if not progress.finished:
+                await self._sleep(progress.due_in_seconds or _LONGEST_WAIT_SECONDS)
             elif not self._woken:
                 return
         # Each run has a history of its own, so a bill that waits for months never has a long one.
         workflow.continue_as_new(thread)
 
-    async def _ask(self, activity: str, thread: Thread) -> Standing:
+    async def _ask(self, activity: str, thread: Thread) -> Progress:
         self._woken = False
-        standing: Standing = await workflow.execute_activity(
-            activity, thread.id, result_type=Standing, **ACTIVITY
+        progress: Progress = await workflow.execute_activity(
+            activity, thread.id, result_type=Progress, **ACTIVITY
         )
-        return standing
+        return progress
 
     async def _sleep(self, seconds: float) -> None:
         with suppress(TimeoutError):
             timeout = min(seconds, _LONGEST_WAIT_SECONDS)
             await workflow.wait_condition(lambda: self._woken, timeout=timeout)
 
-    async def _run_graph(self, thread: Thread, standing: Standing) -> Thread | None:
+    async def _run_graph(self, thread: Thread, progress: Progress) -> Thread | None:
         """Return where it stopped, or None if it reached its end."""
-        if standing.input is None:
+        if progress.input is None:
             return None
         # The plugin's cache would answer for a node that is entered twice with the same state.
         # Ours read the tables, so they must run, and the cache is left behind in a spare context.
-        compiled = _compile(copy_context().run(graph, standing.kind))
+        compiled = _compile(copy_context().run(graph, progress.kind))
         # If our tables have it at another node, the other engine has moved it on.
-        at = thread.at if thread.at == standing.node and thread.at in compiled.nodes else None
+        at = thread.at if thread.at == progress.node and thread.at in compiled.nodes else None
         state = await compiled.ainvoke(
-            thread.state if at else standing.input,
+            thread.state if at else progress.input,
             context={"id": thread.id, "resumed_at": at},
         )
         if interrupts := state.pop("__interrupt__", None):

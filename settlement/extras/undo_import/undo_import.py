@@ -160,7 +160,7 @@ async def _take_back(
 
 async def _redraft(sql: Sql, bill: Bill, undone: Undone, signature: Signature) -> None:
     name = f"{bill.account} {bill.period}"
-    if (grant := await grants.find(sql, bill.asked)) and grant.standing == "rejected":
+    if (grant := await grants.find(sql, bill.asked)) and grant.status == "rejected":
         undone.tell(_REJECTED, name)
         return
     # What a person decided about its notes stands, unless the notes are what was wrong.

@@ -40,8 +40,8 @@ class Desk:
         """A new process that does what `settlement run` does. Its result counts its endings."""
         return Fork(_work, self.workspace, for_ever)
 
-    def bills(self) -> list[status.Standing]:
-        return self._read(lambda sql: status.standings(sql, MONTH))
+    def bills(self) -> list[status.Summary]:
+        return self._read(lambda sql: status.summaries(sql, MONTH))
 
     def approvals(self) -> list[Approval]:
         return self._read(approvals.pending)

@@ -8,7 +8,7 @@ from settlement.billing.money import spoken
 from settlement.errors import SettlementError
 from settlement.extras.workshop.practice import Rows
 from settlement.extras.workshop.screen import Cell, Screen
-from settlement.reports.status import Standing
+from settlement.reports.status import Summary
 
 _MOST_ROWS = 10
 _MAIL_NAMES = {"receipt": "receipt", "payment_failed": "notice"}
@@ -17,7 +17,7 @@ _MAIL_NAMES = {"receipt": "receipt", "payment_failed": "notice"}
 @dataclass(frozen=True)
 class Customer:
     account: str
-    bill: Standing | None
+    bill: Summary | None
     charges: Sequence[Charge]
     """Every try of the card, declined ones too."""
     mails: Sequence[Mail]
@@ -45,7 +45,7 @@ class Customer:
         return [self.account, billed, taken, str(len(paid)), mails, (verdict, style)]
 
 
-def prove(screen: Screen, accounts: Rows, bills: Sequence[Standing], records: Records) -> None:
+def prove(screen: Screen, accounts: Rows, bills: Sequence[Summary], records: Records) -> None:
     """Raise unless each account's card was tried once, for its invoice, and it got one mail."""
     by_account = {bill.account: bill for bill in bills}
     customers = [

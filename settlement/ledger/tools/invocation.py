@@ -147,7 +147,7 @@ class Invocation:
         subject = grants.Subject(effect.identity, 0, "", digest(covered))
         grant = await grants.find(sql, subject)
         # Of 0.2.0's decisions, which saw no injected value, only a rejection stands.
-        if self.arguments.injected and not (grant and grant.standing == "rejected"):
+        if self.arguments.injected and not (grant and grant.status == "rejected"):
             if grant:
                 leases.log(sql, effect.identity, "replaced", detail=subject.grant_id)
                 ask = True
@@ -158,7 +158,7 @@ class Invocation:
         # Once a person has been asked, their answer counts even if the rule is relaxed.
         if not (ask or grant or note) or await grants.spend(sql, subject, on=effect.identity):
             return None
-        if grant and grant.standing == "rejected":
+        if grant and grant.status == "rejected":
             is_ours = self._may_read_all or await history.called_before_decision(
                 sql, subject.grant_id, self.conversation
             )

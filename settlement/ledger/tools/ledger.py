@@ -156,8 +156,8 @@ class Ledger:
                 if decision == "revoked"
                 else grants.decide(sql, subject, decision, by=by, why=why)
             ):
-                standing = "spent" if row.spent_on else row.decision or "undecided"
-                raise ValueError(f"{call_id} can't be {decision}, because it is {standing}.")
+                status = "spent" if row.spent_on else row.decision or "undecided"
+                raise ValueError(f"{call_id} can't be {decision}, because it is {status}.")
             _sign(sql, row.thread_id, decision, call_id, by, why)
 
     # Outcomes

@@ -48,7 +48,7 @@ async def show(
             latest=latest,
             today=await overview.today(sql, site.workspace.settings, told.bill.seller),
             papers=await search.papers(sql, target.account, target.period),
-            transfers=await transfers.standing(sql, told.bill.id),
+            transfers=await transfers.unreversed(sql, told.bill.id),
             position=status.sum_of(told.bill.position),
             holder=await overview.holder(sql, told.bill.id),
             cards=await cards_for(

@@ -14,7 +14,7 @@ from settlement.extras.dashboard.search import bills_matching
 from settlement.extras.dashboard.site import Site, period_in
 from settlement.ledger.sql import Sql
 from settlement.reports import status
-from settlement.reports.status import Standing
+from settlement.reports.status import Summary
 
 _ROWS_AT_A_GLANCE, _ROWS_A_PAGE = 15, 50
 _CLEARED_DOUBTS_STAY = timedelta(minutes=15)
@@ -22,7 +22,7 @@ _CLEARED_DOUBTS_STAY = timedelta(minutes=15)
 
 @dataclass(frozen=True)
 class Listing:
-    bills: Sequence[Standing]
+    bills: Sequence[Summary]
     has_more: bool
     state: str
     search: str
@@ -79,7 +79,7 @@ async def _listing(request: Request, sql: Sql, period: str, rows: int) -> Listin
     if state not in ("", *status.STATES):
         raise HTTPException(404, f"Choose a state from {', '.join(status.STATES)}.")
     narrowed = await bills_matching(sql, search) if search else None
-    found = await status.standings(
+    found = await status.summaries(
         sql, period, state=state, narrowed=narrowed, after=after, limit=rows + 1
     )
     # The next page starts after an account, so one account's bills stay together.

@@ -28,10 +28,8 @@ def teach(stage: Stage, screen: Screen) -> None:
 
     def approval(theirs: str, ours: str) -> Fact:
         (grant,) = desk.query("SELECT spent_on FROM grants WHERE thread_id LIKE 'refund/%'")
-        standing = "spent" if grant.spent_on else "approved"
-        return Fact(
-            "The approval", (rival.checkpoint().values["approval"], standing), (theirs, ours)
-        )
+        status = "spent" if grant.spent_on else "approved"
+        return Fact("The approval", (rival.checkpoint().values["approval"], status), (theirs, ours))
 
     screen.step("Ask for the refunds.")
     payment = bench.rival.checkpoint().values["payment"]

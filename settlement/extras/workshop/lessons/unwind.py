@@ -22,7 +22,7 @@ def teach(stage: Stage, screen: Screen) -> None:
         bench.desk.do(lambda db: collection.cancel(db, settings, ACCOUNT, MONTH, why))
         return Fork(bench.rival.cancel), bench.desk.run()
 
-    def standing(theirs: str, ours: str) -> Fact:
+    def bill_state(theirs: str, ours: str) -> Fact:
         values = bench.rival.checkpoint().values
         kept = "cancelled" if values.get("cancelled") else "paid" if "payment" in values else "new"
         (bill,) = bench.desk.query("SELECT state, unwinding FROM bills")
@@ -36,13 +36,13 @@ def teach(stage: Stage, screen: Screen) -> None:
 
     screen.step("Cancel both bills. Kill both when Stripe has refunded, and not replied.")
     screen.kill(*bench.hold_replies("refund", cancel))
-    bench.compare(bench.refunds(OWED_MINOR, OWED_MINOR), standing("paid", "being cancelled"))
+    bench.compare(bench.refunds(OWED_MINOR, OWED_MINOR), bill_state("paid", "being cancelled"))
 
     screen.step("The mail server is back. Resume both.")
     bench.sandbox.clear_faults()
     bench.resume()
     bench.compare(
-        bench.refunds(OWED_MINOR, OWED_MINOR), bench.receipts(1, 0), standing("paid", "cancelled")
+        bench.refunds(OWED_MINOR, OWED_MINOR), bench.receipts(1, 0), bill_state("paid", "cancelled")
     )
 
     screen.moral(
