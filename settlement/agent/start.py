@@ -14,7 +14,6 @@ from settlement import telemetry, wiring
 from settlement.agent import added_steps
 from settlement.agent.flow import Flow
 from settlement.agent.worker import FLOWS, Worker
-from settlement.billing.periods import Period
 from settlement.config import Settings, Workspace
 from settlement.config.workspace import read_settings
 from settlement.database import admission, pins
@@ -54,14 +53,6 @@ def run(work: Coroutine[None, None, Result]) -> Result:
     gc.freeze()  # The imports are here to stay, so the collector needn't walk them again.
     gc.set_threshold(20_000)
     return uvloop.run(work)
-
-
-async def run_month(workspace: Workspace, period: Period) -> None:
-    """Bill, resume and follow up, in this process. Safe to repeat, and to run twice at once."""
-    async with start_worker(workspace) as worker:
-        await worker.open_month(period)
-        await worker.work()
-        await worker.watch()
 
 
 class _Keeper:

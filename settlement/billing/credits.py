@@ -1,6 +1,6 @@
 """Credit notes: part or all of an invoice given back, with its tax."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 
 from settlement.billing.drafts import Draft, Line
@@ -60,21 +60,3 @@ def with_tax(invoice: Draft, earlier: Sequence[Draft], net_minor: int) -> int:
         return invoice.total_minor - sum(note.total_minor for note in earlier)
     taxes = (round_half_up(net_minor * Fraction(tax.percent) / 100) for tax in invoice.taxes)
     return net_minor + sum(taxes)
-
-
-def remainder(invoice: Draft, notes: Mapping[str, Draft]) -> Draft:
-    """The invoice less its credit notes, which are by number. Each shows as a discount."""
-    credited = (
-        Line.single("discount", f"Credit note {number}", note.net_minor, invoice.currency)
-        for number, note in notes.items()
-    )
-    taxes = tuple(
-        tax.model_copy(
-            update={
-                "amount_minor": tax.amount_minor
-                - sum(note.taxes[index].amount_minor for note in notes.values())
-            }
-        )
-        for index, tax in enumerate(invoice.taxes)
-    )
-    return invoice.model_copy(update={"discounts": (*invoice.discounts, *credited), "taxes": taxes})

@@ -126,11 +126,6 @@ def restate(sql: Sql, invoice: Document, *, bill_id: str, seller: str) -> None:
     )
 
 
-def drop_restated(sql: Sql, bill_id: str) -> None:
-    """Postgres refuses this for any document that we numbered."""
-    sql.queue("DELETE FROM documents WHERE bill_id = %(id)s", id=bill_id)
-
-
 def check_next_invoice_number(sql: Sql, bill: bills.Bill) -> None:
     """Before a charge, so that a slip in the config doesn't charge and refund every customer."""
     seller = bill.inputs.seller

@@ -212,11 +212,6 @@ async def doubt_unsent(sql: Sql, paid_intents: list[str]) -> None:
     )
 
 
-async def any_unsent(sql: Sql, bill_id: str) -> bool:
-    query = "SELECT FROM messages WHERE bill_id = %(id)s AND status IN ('pending', 'sending')"
-    return bool(await sql.run(query, id=bill_id))
-
-
 async def has_told(sql: Sql, bill_id: str) -> bool:
     """Whether the customer has, or may have, any mail about this bill."""
     query = """SELECT FROM messages
@@ -246,11 +241,4 @@ async def withdraw(sql: Sql, bill_id: str) -> None:
            WHERE thread_id = %(id)s AND status = 'sending'""",
         id=bill_id,
         problem=IN_DOUBT,
-    )
-
-
-def erase_addresses(sql: Sql, bill_id: str) -> None:
-    """A mail server's reply can quote the address."""
-    sql.queue(
-        "UPDATE messages SET recipient = NULL, problem = '' WHERE bill_id = %(id)s", id=bill_id
     )

@@ -21,8 +21,8 @@ from settlement.billing.tax import levy
 from settlement.billing.terms import Schedule
 from settlement.config import Settings
 from settlement.errors import SettlementError
+from settlement.extras.accountant import renewals
 from settlement.ledger.sql import Sql
-from settlement.reports import renewals
 
 MOST_MONTHS = 120
 _BATCH = 200

@@ -3,7 +3,6 @@
 from datetime import date
 from decimal import Decimal
 
-from settlement.billing import remittance
 from settlement.billing.money import CURRENCIES, home_currency, spoken, to_minor
 from settlement.billing.periods import Period, day_in
 from settlement.billing.remittance import Phrases
@@ -11,6 +10,7 @@ from settlement.billing.wording import quoted
 from settlement.bills import bills
 from settlement.bills.bills import Bill
 from settlement.config import Settings
+from settlement.extras.bank import spellings
 from settlement.extras.bank.lines import Line
 from settlement.extras.bank.recorded import Payment, reference_of
 from settlement.gate import Signature
@@ -32,12 +32,12 @@ class Matcher:
         self._invoices = Phrases(
             (spelling, row.bill_id)
             for row in invoices
-            for spelling in remittance.spellings_of_invoice(row.number)
+            for spelling in spellings.of_invoice(row.number)
         )
         self._names = Phrases(
             (spelling, row.id)
             for row in accounts
-            for spelling in remittance.spellings_of_account(row.id, row.name)
+            for spelling in spellings.of_account(row.id, row.name)
         )
 
     @classmethod

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from settlement.billing.money import CURRENCIES, spoken, to_major, to_minor
-from settlement.billing.remittance import Phrases, spellings_of_invoice
-from settlement.extras.bank import lines, recorded
+from settlement.billing.remittance import Phrases
+from settlement.extras.bank import lines, recorded, spellings
 from settlement.extras.bank.lines import Line
 from settlement.extras.bank.recorded import Payment, Recorded
 from settlement.ledger.sql import Row, Sql
@@ -132,7 +132,7 @@ async def _find_by_hand(sql: Sql, unpaid: list[Waiting]) -> None:
 
 def _is_tied(line: Line, payment: Payment) -> bool:
     first = payment.first
-    names = Phrases((each, "same") for each in spellings_of_invoice(first.invoice))
+    names = Phrases((each, "same") for each in spellings.of_invoice(first.invoice))
     return first.day == line.day or payment.is_quoted_by(line) or bool(names.find(line.reference))
 
 

@@ -14,7 +14,7 @@ import psycopg
 from psycopg.errors import IdleInTransactionSessionTimeout
 
 from providers.contracts import ProviderError
-from settlement.agent.start import run_month, start_worker
+from settlement.agent.start import start_worker
 from settlement.billing.periods import Period
 from settlement.config import Workspace
 from settlement.database.connect import open_database
@@ -187,7 +187,10 @@ class Havoc:
 
 async def _run(workspace: Workspace) -> None:
     with suppress(*_GIVING_UP):
-        await run_month(workspace, Period.parse(MONTH))
+        async with start_worker(workspace) as worker:
+            await worker.open_month(Period.parse(MONTH))
+            await worker.work()
+            await worker.watch()
 
 
 async def _serve(workspace: Workspace) -> None:

@@ -1,9 +1,10 @@
 """Replace an invoice with one that has today's names and addresses. No amount changes."""
 
+from collections.abc import Mapping
+
 from settlement.accounts import accounts
-from settlement.billing.credits import remainder
+from settlement.billing.drafts import Draft, Line
 from settlement.billing.tax import levy
-from settlement.bills import bills
 from settlement.bills.bills import Bill
 from settlement.config import Settings
 from settlement.documents import documents
@@ -20,7 +21,7 @@ async def reissue(sql: Sql, settings: Settings, bill: Bill, reason: str) -> None
     customer = await accounts.customer(sql, bill.account)
     today = settings.sellers.get(bill.seller, old.seller)
     seller = today.model_copy(update={"tax": old.seller.tax})
-    draft = remainder(old.draft, {note.number: note.draft for note in notes})
+    draft = _remainder(old.draft, {note.number: note.draft for note in notes})
     if not customer.email:
         raise SettlementError(f"{bill.account} has been erased, so {old.number} stays as it is.")
     if (seller, customer) == (old.seller, old.customer):
@@ -51,7 +52,25 @@ async def reissue(sql: Sql, settings: Settings, bill: Bill, reason: str) -> None
     )
     due_on = bill.due_on or old.issued_on
     documents.issue(sql, new, cause=cause, bill_id=bill.id, seller=bill.seller, due_on=due_on)
-    bills.note_reissue(sql, bill.id, cause)
+    sql.queue("UPDATE bills SET reissued_as = %(cause)s WHERE id = %(id)s", id=bill.id, cause=cause)
     detail = f"It replaces invoice {old.number}. Whatever you paid of that counts towards this."
     await outbox.notify(sql, f"{cause}/credit", "credit_note", bill.id, f"{cause}/credit")
     await outbox.notify(sql, cause, "invoice", bill.id, cause, detail=detail)
+
+
+def _remainder(invoice: Draft, notes: Mapping[str, Draft]) -> Draft:
+    """The invoice less its credit notes, which are by number. Each shows as a discount."""
+    credited = (
+        Line.single("discount", f"Credit note {number}", note.net_minor, invoice.currency)
+        for number, note in notes.items()
+    )
+    taxes = tuple(
+        tax.model_copy(
+            update={
+                "amount_minor": tax.amount_minor
+                - sum(note.taxes[index].amount_minor for note in notes.values())
+            }
+        )
+        for index, tax in enumerate(invoice.taxes)
+    )
+    return invoice.model_copy(update={"discounts": (*invoice.discounts, *credited), "taxes": taxes})

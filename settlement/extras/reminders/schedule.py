@@ -39,7 +39,7 @@ async def remind_if_due(sql: Sql, bill: Bill, reminder_days: Sequence[int]) -> N
     seller = bill.inputs.seller
     days_late = (day_of_issue(bill, seller) - invoice.due_on).days
     days = max((each for each in reminder_days if each <= days_late), default=None)
-    if days is None or await outbox.any_unsent(sql, bill.id):  # Never ahead of the invoice itself.
+    if days is None or await _any_unsent(sql, bill.id):  # Never ahead of the invoice itself.
         return
     midnight = datetime.combine(invoice.due_on + timedelta(days), time(), ZoneInfo(seller.timezone))
     since = max(midnight, invoice.issued_at)  # Another system's invoice may be imported late.
@@ -52,3 +52,8 @@ async def remind_if_due(sql: Sql, bill: Bill, reminder_days: Sequence[int]) -> N
     status: outbox.Status = "unknown" if restored_at and midnight <= restored_at else "pending"
     thread_id = f"{bill.id}/reminder-{days}"
     await outbox.notify(sql, thread_id, "reminder", bill.id, bill.invoice_cause, status=status)
+
+
+async def _any_unsent(sql: Sql, bill_id: str) -> bool:
+    query = "SELECT FROM messages WHERE bill_id = %(id)s AND status IN ('pending', 'sending')"
+    return bool(await sql.run(query, id=bill_id))

@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from settlement.accounts.imports import load_all
 from settlement.cli.common import (
     AnyByOption,
     ConfigOption,
@@ -16,6 +15,7 @@ from settlement.cli.common import (
 )
 from settlement.cli.output import count, print_json, say, table
 from settlement.extras.undo_import import undo_import as decision
+from settlement.extras.undo_import.history import load_all
 from settlement.importing.report import listed
 
 

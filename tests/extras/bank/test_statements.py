@@ -6,10 +6,9 @@ from decimal import Decimal
 
 import pytest
 
-from settlement.billing import remittance
 from settlement.billing.remittance import Phrases
 from settlement.errors import SettlementError
-from settlement.extras.bank import payments
+from settlement.extras.bank import payments, spellings
 from settlement.importing.files import RowsRejected, import_file
 
 STATEMENTS = {
@@ -243,14 +242,14 @@ async def test_a_payment_that_cannot_be_read_is_not_taken_for_small_print(read):
 )
 def test_invoice_numbers_are_found_however_they_were_typed(text, found):
     numbers = ["UK-000012", "UK-000013", "IN/2627/000001", "41"]
-    known = Phrases((each, n) for n in numbers for each in remittance.spellings_of_invoice(n))
+    known = Phrases((each, n) for n in numbers for each in spellings.of_invoice(n))
     assert known.find(text) == found
 
 
 def test_the_longest_name_is_the_payer():
     accounts = {"acme": "Acme Ltd", "17": "Acme Hôldings Pvt. Ltd."}
     known = Phrases(
-        (each, id) for id in accounts for each in remittance.spellings_of_account(id, accounts[id])
+        (each, id) for id in accounts for each in spellings.of_account(id, accounts[id])
     )
     assert known.find("BGC ACME HOLDINGS") == ["17"]
     assert known.find("ACME LIMITED 17 NOV") == ["acme"]

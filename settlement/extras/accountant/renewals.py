@@ -1,20 +1,14 @@
-"""With `reductions = "at_renewal"`: what is paid for now, beside the less that is coming."""
+"""With `reductions = "at_renewal"`: what is paid for now, and the smaller fee that follows."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 
-from settlement.accounts import sources
-from settlement.billing import wording
-from settlement.billing.drafts import Unbillable
 from settlement.billing.inputs import Inputs
 from settlement.billing.items import Item
 from settlement.billing.periods import DAY, Period
 from settlement.billing.plans import MONTHS
 from settlement.billing.segments import all_segments
 from settlement.billing.terms import Schedule
-from settlement.config import Settings
-from settlement.ledger.sql import Sql
 
 
 @dataclass(frozen=True)
@@ -44,19 +38,6 @@ class Renewal:
             for each in (self.paid, self.coming)
         )
         return coming < paid
-
-    def __str__(self) -> str:
-        until = wording.span(self.paid.term_end, self.paid.term_end)
-        then = f"{self.coming.label} × {self.coming_seats}" if self.coming else "it ends"
-        return f"{self.paid.label} × {self.paid_seats} is paid for until {until}, and then {then}."
-
-
-async def of_account(sql: Sql, settings: Settings, account: str, day: date) -> list[Renewal]:
-    """Empty for an account that can't be priced, whose bill is held and says why."""
-    with suppress(Unbillable):
-        gathered = await sources.gather_one(sql, settings, str(day), account, is_bill=False)
-        return waiting(gathered.inputs, day)
-    return []
 
 
 def waiting(inputs: Inputs, day: date) -> list[Renewal]:
