@@ -26,6 +26,7 @@ class Contract:
         self.adjustments = [*inputs.adjustments, *history.noted, *passing]
         self.first_day = Period.parse(history.first_period or str(month)).first_day
         """The first that is ours to bill."""
+        self._last_day = inputs.day or month.last_day
         self.months = {Period.parse(each): kept.usage for each, kept in history.months.items()}
         """Those whose arrears are rated, with their usage."""
         if not inputs.day:
@@ -74,9 +75,10 @@ class Contract:
 
     @cached_property
     def currency(self) -> str:
-        """Of the month's plans and charges, or else of the account's latest plan."""
-        inputs = self.inputs
-        own = (e for e in inputs.charges if e.currency and Period.of(e.day) == inputs.month)
+        """Of the month's plans and unbilled charges, or else of the latest plan to have begun."""
+        inputs, last_day = self.inputs, self._last_day
+        own = [e for e in inputs.charges if inputs.month.first_day <= e.day <= last_day]
+        own = [each for each in own if each.currency and not self._currency_billed(each)]
         sources = {each.currency: f"the charge {each.description!r}" for each in own}
         for each in self.periods.get(inputs.month, ()):
             sources[each.plan.currency] = f"the plan {each.plan_name!r}"
@@ -85,7 +87,7 @@ class Contract:
             raise Unbillable(
                 f"One bill has one currency, but {mixed}. Bill the new currency to a new account."
             )
-        rows = sorted(inputs.subscriptions, key=lambda row: row.start, reverse=True)
+        rows = sorted(inputs.subscriptions, key=lambda r: (r.start > last_day, last_day - r.start))
         plans = (self._plans[row.plan].currency for row in rows if row.plan in self._plans)
         return next(filter(None, [*sources, *plans, home_currency(inputs.seller.country)]), "")
 
@@ -155,8 +157,7 @@ class Contract:
         ]
 
     def _has_come(self, charge: Charge) -> bool:
-        last_day = self.inputs.day or self.inputs.month.last_day
-        return charge.day <= last_day or self._currency_billed(charge) is not None
+        return charge.day <= self._last_day or self._currency_billed(charge) is not None
 
     def _currency_billed(self, charge: Charge) -> str | None:
         charges = (each for each in self.inputs.history.billed if each.kind == "charge")

@@ -66,9 +66,9 @@ def post_paid(sql: Sql, bill: Bill) -> None:
 
 
 async def unpaid(sql: Sql, account: str, currency: str) -> list[Bill]:
-    """Oldest first."""
+    """Oldest first, even if they have been written off."""
     old = (each for each in await bills.of_account(sql, account) if is_opening(each.period))
-    return [each for each in old if each.state == "invoiced" and each.currency == currency]
+    return [e for e in old if e.state in ("invoiced", "written_off") and e.currency == currency]
 
 
 async def set_off(sql: Sql, credited: Bill, *, cause: str) -> None:
@@ -78,7 +78,10 @@ async def set_off(sql: Sql, credited: Bill, *, cause: str) -> None:
     for each in await unpaid(sql, credited.account, credited.currency):
         await leases.lock(sql, each.id)
         old = await bills.lock(sql, each.id)
-        if old.collection and (used_minor := min(left_minor, old.position.owed)) > 0:
+        used_minor = min(left_minor, old.position.owed + old.position.written_off)
+        if old.collection and used_minor > 0:
+            recovered_minor = min(used_minor, old.position.written_off)
+            journal.post(sql, old.id, "written_off", -recovered_minor, cause=f"{cause}/{old.id}")
             journal.post(sql, old.id, "credit_used", used_minor, cause=f"{cause}/{old.id}")
             await settle.book(sql, await bills.load(sql, old.id), old.collection)
             await leases.wake(sql, old.id)

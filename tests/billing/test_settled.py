@@ -6,7 +6,7 @@ import pytest
 
 from settlement.billing.inputs import Charge
 from settlement.billing.pricing import Pricing
-from tests.billing.builders import adjust, row
+from tests.billing.builders import adjust, plan, row
 from tests.billing.test_terms import Account
 
 
@@ -102,3 +102,18 @@ def test_a_noted_amount_comes_off_once_when_its_month_is_no_longer_rated():
 
     account.keep(pricing("2026-03", date(2026, 3, 1)).items, "2026-03")
     assert pricing("2026-04", date(2026, 4, 1)).reductions == []
+
+
+def test_a_charge_in_another_currency_that_a_day_has_billed_holds_no_month():
+    euros = charge(1, "Setup", 500).model_copy(update={"currency": "EUR"})
+    account = Account(row("arrears", "2026-03-01"), charges=[euros])
+    account.keep(account.pricing("2026-03-10").items, "2026-03-10")
+    assert account.run("2026-03") == ["29.00"]
+
+
+def test_a_days_charge_takes_the_currency_of_the_plan_in_force():
+    rows = row("arrears", "2026-03-01"), row("euros", "2026-06-01")
+    later = Charge(id=2, day=date(2026, 3, 20), description="Visit", amount=9, currency="USD")
+    account = Account(*rows, charges=[charge(1, "Setup", 500), later])
+    account.fields["plans"]["euros"] = plan("29.00", currency="EUR")
+    assert account.pricing("2026-03-10").draft().currency == "GBP"

@@ -39,3 +39,17 @@ def test_a_bill_cancelled_before_it_had_a_price_is_not_charged_unasked(seller, o
     seller.run("09", waiting="by_day")
     seller.run("10", waiting="by_day by_month")
     assert office.paid() == [("again", 43800)]
+
+
+def test_an_old_debt_that_was_written_off_takes_the_credit_for_its_term(seller, office):
+    seller.first_period("09")
+    seller.subscribe("acme", "year", "04-01", end="12-31")
+    (office.folder / "old.csv").write_text(
+        "account,number,date,currency,owed\nacme,A-1,2024-04-01,GBP,100.00\n"
+    )
+    office.cli("import balances old.csv")
+    office.cli("write-off A-1 --by lead --reason Insolvent")
+    questions = seller.run_and_approve("09-02", "acme")
+    assert seller.costs() == {"acme": "-8.00"} and "A-1" in questions["acme"]
+    assert office.sql("SELECT sum(written_off) FROM positions") == [(0,)]
+    office.cli("audit 2024-09")
