@@ -7,7 +7,7 @@ from settlement.billing import wording
 from settlement.billing.contract import Contract
 from settlement.billing.differences import Difference
 from settlement.billing.inputs import Adjustment
-from settlement.billing.items import total, worth_on
+from settlement.billing.items import Item, total, worth_on
 from settlement.billing.money import spoken
 from settlement.billing.tax import levy
 
@@ -20,7 +20,7 @@ def about(difference: Difference, contract: Contract) -> Iterator[str]:
     inputs, group = contract.inputs, difference.group
     what = f"{difference.spoken} {'more' if difference.amount_minor > 0 else 'less'}"
     what = f"It has {what} for {difference.name}"
-    if not difference.billed and _could_be_theirs(difference, contract):
+    if _could_be_theirs(difference, contract):
         yield (
             f"{difference.name} starts on the first day that Settlement bills, so the system "
             "before it may have billed it too. If it did, import the subscription with "
@@ -39,14 +39,27 @@ def about(difference: Difference, contract: Contract) -> Iterator[str]:
         yield f"{what}, and a credit note for those days was rejected, so they stay invoiced."
 
 
-def _could_be_theirs(difference: Difference, contract: Contract) -> bool:
+def at_stake(difference: Difference, contract: Contract) -> Sequence[Item]:
+    """What rejecting it settles. Another system can't have billed what came after our first day."""
+    if not (names := _could_be_theirs(difference, contract)):
+        return difference.items
+    rows = tuple(row for row in contract.inputs.subscriptions if row.start <= contract.first_day)
+    history = contract.inputs.history.model_copy(update={"months": {}})
+    as_it_began = {"subscriptions": rows, "usage": (), "history": history}
+    due = Contract(contract.inputs.model_copy(update=as_it_began)).due
+    return [each for each in due if each.group == difference.group and each.subscription in names]
+
+
+def _could_be_theirs(difference: Difference, contract: Contract) -> set[str]:
+    """The subscriptions whose term in it either system might bill."""
     told = {row.name for row in contract.inputs.subscriptions if row.billed_through}
-    return any(
-        (term.cadence, term.first_day) == (difference.group.cadence, contract.first_day)
-        and term.billing_month.first_day < term.first_day == difference.group.month.first_day
-        and term.subscription not in told
+    return {
+        term.subscription
         for term in contract.terms
-    )
+        if (term.cadence, term.first_day) == (difference.group.cadence, contract.first_day)
+        if term.billing_month.first_day < term.first_day == difference.group.month.first_day
+        if term.subscription not in told and not difference.billed
+    }
 
 
 def reaching(difference: Difference, contract: Contract) -> list[Adjustment]:

@@ -179,7 +179,7 @@ class Pricing:
     def doubtful(self) -> list[Item]:
         """The bill's items that rejecting it would settle."""
         found = (e for e in self.taken if e.amount_minor and any(doubts.about(e, self.contract)))
-        return [item for each in found for item in each.items]
+        return [item for each in found for item in doubts.at_stake(each, self.contract)]
 
     def warnings(self) -> Iterator[str]:
         inputs, month = self.inputs, self.inputs.month

@@ -117,3 +117,13 @@ def test_a_days_charge_takes_the_currency_of_the_plan_in_force():
     account = Account(*rows, charges=[charge(1, "Setup", 500), later])
     account.fields["plans"]["euros"] = plan("29.00", currency="EUR")
     assert account.pricing("2026-03-10").draft().currency == "GBP"
+
+
+def test_rejecting_a_term_that_could_be_theirs_leaves_what_is_surely_ours():
+    rows = [row("monthly", "2025-03-01"), row("monthly", "2026-03-22", seats=2)]
+    account = Account(*rows, row("dear", "2026-03-27", name="extra"), first_period="2026-03")
+    doubtful = account.pricing("2026-03").doubtful()
+    account.keep([each.but(source="rejected") for each in doubtful])
+    account.run("2026-03")
+    assert account.net_minor == 10_00 + 10_00 + 124_00  # A seat, the add-on, and April.
+    assert account.drafts["2026-03"].doubts == ()
