@@ -65,7 +65,10 @@ async def run_thread(
 
 
 async def take_turn(job: Job, work: Callable[[], Awaitable[Ending]]) -> tuple[Ending, str]:
-    """Return how it ended, and why. Never raises: one bad thread must not stop the others."""
+    """Work on a claimed thread, and return how that ended and why.
+
+    It never raises: one bad thread must not stop the others.
+    """
     claim = job.claim
     with _tracer.start_as_current_span(
         claim.kind, _trace_of(job.id), attributes={"settlement.epoch": claim.epoch}
@@ -101,7 +104,7 @@ async def _admit(job: Job) -> None:
 async def _run_to_its_end(
     job: Job, flow: Flow, graph: Compiled, given: object, control: RunControl
 ) -> Ending:
-    """Return once our own tables say that the thread is finished. Raise if it stops short."""
+    """Run the graph until our own tables say that it is finished. Raise if it stops short."""
     claim = job.claim
     is_new = claim.epoch == 1
     resume = not is_new and await _can_resume(job, graph)

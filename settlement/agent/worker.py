@@ -49,7 +49,10 @@ FLOWS = {"bill": bill.FLOW, "refund": refund.FLOW, "notice": notice.FLOW}
 
 
 class Worker:
-    """`refresh` is called before each claim, and returns the settings as they are now."""
+    """Claims the threads that are due, and runs their graphs.
+
+    `refresh` is called before each claim, and returns the settings as they are now.
+    """
 
     def __init__(
         self,
@@ -85,7 +88,7 @@ class Worker:
         return any(payments.live for payments in self.services.payments.values())
 
     async def check_payments(self) -> None:
-        """A bad key or no network should stop us here, with one message."""
+        """Check each payment provider, so that a bad key or no network gives one message."""
         for payments in set(self.services.payments.values()):
             for pause_seconds in (0.2, 0.6, None):
                 try:
@@ -99,7 +102,7 @@ class Worker:
     async def open_month(
         self, period: Period | str, *, now: datetime | None = None, account: str | None = None
     ) -> Opened:
-        """`period` may be a day, like 2026-10-15."""
+        """Add the bills for a month, or for a day like 2026-10-15, and queue their threads."""
         settings = self.workspace.settings
         check_is_ours(settings, period := str(period))
         await check_has_come(self.database, period, now)
@@ -146,7 +149,7 @@ class Worker:
             watch.cancel()
 
     async def watch(self) -> None:
-        """Billing goes on even when we can't look, as with a key that may not read disputes."""
+        """Look for disputes and failed refunds. Billing goes on even if the provider won't say."""
         try:
             await notice_reversals(self.database, self.services.payments)
         except ProviderError as error:

@@ -23,7 +23,10 @@ def late_invoices(month: Period) -> str:
 
 
 def late_credit_note(note: Document) -> str:
-    """Under GST, a credit note reduces tax only until 30 November after its invoice's year."""
+    """A warning if this credit note is too late to reduce the tax, or "".
+
+    Under GST, a credit note reduces tax only until 30 November after its invoice's year.
+    """
     invoiced_on = note.corrects_issued_on
     if note.seller.tax.scheme != "gst" or not invoiced_on or not note.draft.tax_minor:
         return ""

@@ -29,12 +29,12 @@ class Difference:
 
     @cached_property
     def amount_minor(self) -> int:
-        """Nothing if only the rounding has changed."""
+        """How much more is due than was billed. It is zero if only the rounding has changed."""
         return total(self.items) if not self.billed or self.days else 0
 
     @cached_property
     def days(self) -> set[date]:
-        """Those whose cost has changed."""
+        """The days whose cost has changed."""
         days = {day for counts in self._by_rate.values() for day in counts if counts[day]}
         # More or less of a fixed amount may be left for the same days.
         fixed = [each for each in self.items if (each.kind, each.subject) == _FIXED]
@@ -54,7 +54,7 @@ class Difference:
 
     @cached_property
     def shares(self) -> dict[str, int]:
-        """Of a reduction, by who gives it: the payers that charged for its days, newest first."""
+        """Share a reduction among the payers that charged for its days, newest first."""
         paid: dict[str, list[Billed]] = defaultdict(list)
         for each in self.billed:
             if each.source != "moved":
@@ -74,7 +74,7 @@ class Difference:
         return +shares
 
     def _percentage_by_payer(self, paid: dict[str, int]) -> dict[str, int]:
-        """Beside what was settled, each takes only its own part of a new percentage."""
+        """Share a new percentage discount in proportion, if some of the service was settled."""
         off_minor = -total(each for each in self.items if (each.kind, each.subject) == _PERCENTAGE)
         paid = {payer: minor for payer, minor in paid.items() if minor > 0}
         if off_minor <= 0 or not any(each.is_settled for each in self.billed):
@@ -83,12 +83,12 @@ class Difference:
 
     @property
     def credit_minor(self) -> int:
-        """Of a reduction, the part that is given back: none of it for a cancelled bill."""
+        """The part of a reduction that is given back. A cancelled bill's part isn't."""
         giving = {each.payer for each in self.billed if each.source in ("document", "elsewhere")}
         return sum(minor for payer, minor in self.shares.items() if payer in giving)
 
     def items_for(self, payer: str) -> list[Item]:
-        """For one payer's credit note: the whole change, and what is left for the others."""
+        """The items of one payer's credit note: the whole change, less the others' shares."""
         model = max(self.items, key=lambda each: each.term_end)
         others = {each: minor for each, minor in self.shares.items() if each != payer}
         return subtract(
@@ -113,7 +113,7 @@ class Difference:
         )
 
     def lines(self) -> list[Line]:
-        """They add up to its items, apart from the discounts among those."""
+        """The lines that explain it. They add up to its items, apart from any discounts."""
         items = [each for each in self.items if each.kind != "discount"]
         is_plain = all(each.sign > 0 and each.kind != "remainder" for each in items)
         if is_plain and (self.is_own or self.group.cadence != "arrears" or not self.billed):
@@ -130,7 +130,7 @@ class Difference:
         return lines
 
     def reasons(self) -> list[str]:
-        """For a credit note: each line of a reduction, with its working."""
+        """Each line of a reduction, with its working, in words for a credit note."""
 
         def reason(line: Line, is_less: bool) -> str:
             amount = wording.amount(abs(line.amount_minor), self.group.currency)
@@ -165,7 +165,7 @@ class Difference:
             yield (charge if charge.sign > 0 else charge.but(**withdrawn)).line()
 
     def _changed_usage(self) -> Iterator[Line]:
-        """With whatever else has no days of its own."""
+        """One line for changed usage, and for whatever else has no days of its own."""
         items = [each for each in self.items if each.kind in ("usage", "minimum", "remainder")]
         if not (amount_minor := total(items)):
             return

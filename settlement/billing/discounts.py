@@ -41,7 +41,7 @@ class Discounts:
         return found
 
     def reaching(self, fees: Sequence[Item]) -> list[Adjustment]:
-        """Those that cover some of these days only because the term began between their dates."""
+        """The discounts that cover some of these days only because the term began in time."""
         long = [fee for fee in fees if MONTHS[fee.cadence] > 1 and fee.amount_minor]
         return [
             each
@@ -51,7 +51,10 @@ class Discounts:
         ]
 
     def _dated(self, discount: Adjustment) -> Adjustment | None:
-        """`months` are counted from the first paid day, if they would start in a trial."""
+        """The discount with its real dates.
+
+        `months` are counted from the first paid day, if they would start in a trial.
+        """
         if not discount.months or not (day := discount.first_day):
             return discount
         onward = [part for part in self._main if part.segment.last_day >= day]
@@ -124,7 +127,10 @@ class Discounts:
         return False
 
     def _amount_off(self, discount: Adjustment, month: Period, pot: list[Item]) -> list[Item]:
-        """Fees in advance take it first: the one that ends last, since it is rated longest."""
+        """Spread a fixed discount over these items.
+
+        Fees in advance take it first: the one that ends last, since it is rated longest.
+        """
         found: list[Item] = []
         if not pot:
             return found
@@ -182,7 +188,7 @@ def _in_month(month: Period, items: Sequence[Item]) -> list[Item]:
 
 
 def discount_lines(items: Sequence[Item]) -> Iterator[Line]:
-    """One for each discount among these items. A negative one takes an earlier discount back."""
+    """A line for each discount among these items. A negative one takes an earlier one back."""
     alike: dict[tuple[str, str, Decimal], list[Item]] = defaultdict(list)
     for item in (each for each in items if each.kind == "discount"):
         alike[item.subject, item.label, item.price or Decimal(0)].append(item)

@@ -21,7 +21,7 @@ def takeover(row: Subscription, later: Subscription) -> str:
 
 
 def last_day(rows: Sequence[Subscription]) -> date:
-    """Of all its subscriptions. `date.max` if one runs on, and `date.min` if there is none."""
+    """The last day of any subscription: `date.max` if one runs on, `date.min` if there is none."""
     latest = {row.name: row for row in sorted(rows, key=lambda row: row.start)}
     return max((row.end or date.max for row in latest.values()), default=date.min)
 

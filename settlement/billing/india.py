@@ -73,12 +73,12 @@ _CODES = {
 
 
 def state_code(text: str) -> str | None:
-    """`KA` for `ka`, `IN-KA`, `Karnataka`, `29` or `29-Karnataka`."""
+    """A state's code: `KA` for `ka`, `IN-KA`, `Karnataka`, `29` or `29-Karnataka`."""
     return _CODES.get(_key(text))
 
 
 def is_gstin(number: str) -> bool:
-    """Of any kind: a tax deductor's and an embassy's have no PAN in them."""
+    """Whether this is a GSTIN of any kind. A tax deductor's and an embassy's have no PAN."""
     from stdnum import luhn  # Slow to load.
 
     number = re.sub(r"[\s.-]", "", number).upper()

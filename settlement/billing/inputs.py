@@ -73,7 +73,7 @@ class Adjustment(Value):
     """Whether a discount covers all of a term that begins between its dates, once that is known."""
 
     def covers(self, day: date) -> bool:
-        """A missing date leaves that end open."""
+        """Whether the day is within its dates. A missing date leaves that end open."""
         return (self.first_day or day) <= day <= (self.last_day or day)
 
     def overlaps(self, month: Period) -> bool:
@@ -102,7 +102,7 @@ class Adjustment(Value):
         return self.kind == "end_subscription" or (is_change and not self.last_day)
 
     def within(self, month: Period) -> "Adjustment":
-        """As read from that month's notes, which say nothing of other days."""
+        """A copy limited to that month, whose notes say nothing of other days."""
         first_day, last_day = self.first_day or month.first_day, self.last_day or month.last_day
         dated = {"first_day": first_day, "last_day": last_day, "reach": "dates", "quote": ""}
         return self.model_copy(update=dated)
@@ -189,7 +189,7 @@ class Inputs(Value):
 
     @property
     def day(self) -> date | None:
-        """Set if the bill is for a day."""
+        """The bill's day, or None if it is for a month."""
         return day_in(self.period)
 
     def kept_plans(self, month: Period) -> dict[str, Plan]:

@@ -87,7 +87,7 @@ class Item(Value):
 
     @property
     def identity(self) -> Hashable:
-        """The same for an item and its twin, whatever their wording."""
+        """A key that is the same for an item and its reversal, whatever their wording."""
         days = self.first_day, self.last_day, self.term_start
         return self.subscription, self.rate, self.negotiated, days, self.amount_minor * self.sign
 
@@ -182,12 +182,12 @@ def subtract(due: Sequence[Item], billed: Sequence[Item]) -> list[Item]:
 
 
 def standing(items: Sequence[Item]) -> list[Item]:
-    """Those that no twin has undone."""
+    """The items that have not been reversed."""
     return [each.undone() for each in subtract((), items) if each.sign < 0]
 
 
 def rounded_together(amounts: Iterable[Fraction]) -> Iterator[int]:
-    """Each in whole minor units, so that their sum is rounded only once."""
+    """Round each amount to whole minor units, in a way that rounds their sum only once."""
     exact, given = Fraction(0), 0
     for amount in amounts:
         exact += amount

@@ -32,7 +32,7 @@ CURRENCIES = {
 
 @cache
 def home_currency(country: str) -> str | None:
-    """A country's own, if it is one of ours."""
+    """A country's own currency, or None if it isn't one that we support."""
     from babel.numbers import get_territory_currencies
 
     return next((code for code in get_territory_currencies(country) if code in CURRENCIES), None)
@@ -43,7 +43,10 @@ def round_half_up(value: Fraction) -> int:
 
 
 def scale(amount: int | Decimal | Fraction, times: int, over: int = 1) -> int:
-    """Exact, then rounded. Halves go away from zero, so a negative line mirrors its twin."""
+    """Multiply by a fraction exactly, and then round.
+
+    Halves go away from zero, so a negative line mirrors the positive one.
+    """
     top, bottom = amount.as_integer_ratio()  # Whole numbers are many times quicker than Fractions.
     top, bottom = top * times, bottom * over
     whole = (2 * abs(top) + bottom) // (2 * bottom)

@@ -59,5 +59,5 @@ class Customer(Value):
 
 
 def real_tax_id(text: str | None) -> str | None:
-    """`TBC` or `no` would make a business of a consumer."""
+    """The tax id, or None for a placeholder like `TBC`, which would make a consumer a business."""
     return text if text and re.search("[1-9]", text) else None

@@ -16,7 +16,7 @@ DAY = timedelta(days=1)
 
 
 def days_between(first_day: date, last_day: date) -> list[date]:
-    """Both count."""
+    """Every day from the first to the last, both included."""
     return list(map(date.fromordinal, range(first_day.toordinal(), last_day.toordinal() + 1)))
 
 
@@ -29,23 +29,23 @@ def runs_of(days: Iterable[date]) -> list[list[date]]:
 
 @lru_cache(4096)
 def months_after(day: date, months: int) -> date:
-    """A day that the month lacks is its last."""
+    """The same day some months later, or that month's last day if it is shorter."""
     month = Period.of(day).plus(months)
     return date(month.year, month.month, min(day.day, month.days))
 
 
 def day_in(period: str) -> date | None:
-    """A bill is for a month, like 2026-10, or for a day, like 2026-10-15."""
+    """The day of a period like 2026-10-15, or None for a month like 2026-10."""
     return date.fromisoformat(period[: len("2026-10-15")]) if len(period) > len("2026-10") else None
 
 
 def is_opening(period: str) -> bool:
-    """An invoice from the system before ours has its day and a count, like 2026-06-15.1."""
+    """Whether the period names an invoice from the system before ours, like 2026-06-15.1."""
     return len(period) > len("2026-10-15")
 
 
 def covers(period: str, other: str) -> bool:
-    """A month covers itself and its days."""
+    """Whether `other` is this period, or one of its days."""
     return other == period or (other.startswith(period) and not is_opening(other))
 
 

@@ -280,14 +280,14 @@ class Plan(Value):
 
     @property
     def every_charge(self) -> list[Charge]:
-        """At any date."""
+        """Every metered charge that the plan has at any date."""
         return [*self.charges, *(c for change in self.changes for c in change.charges or ())]
 
     def title(self, name: str) -> str:
         return self.label or f"{wording.title(name)} plan"
 
     def on(self, day: date) -> Self:
-        """With the prices that are in force that day."""
+        """The plan with the prices that are in force that day."""
         prices: dict[str, object] = {}
         for change in sorted(self.changes, key=lambda change: change.first_day):
             if change.first_day <= day:

@@ -12,7 +12,7 @@ class Phrases:
     """Known names, found in a text whatever a bank has done to their case and punctuation."""
 
     def __init__(self, names: Iterable[tuple[str, str]]) -> None:
-        """Each name comes with what it stands for."""
+        """Take pairs of a name and what it stands for."""
         self._meanings = defaultdict[str, set[str]](set)
         for name, meaning in names:
             self._meanings["".join(words_in(name))].add(meaning)

@@ -61,7 +61,7 @@ def segments(
 def all_segments(
     rows: Sequence[Subscription], until: date, passing: Sequence[Adjustment]
 ) -> list[Segment]:
-    """From the first row on. A passing change whose days have lost their row is dropped."""
+    """Every segment up to `until`. A passing change whose days have lost their row is dropped."""
     found = list(_imported(rows, date.min, until))
     for change in _in_order(passing):
         with suppress(Unbillable):
@@ -148,7 +148,7 @@ def _in_order(adjustments: Sequence[Adjustment]) -> list[Adjustment]:
 
 
 def _target(found: list[Segment], change: Adjustment) -> str:
-    """A change names no subscription, so it is for the main one, or the only one."""
+    """The subscription that a change is for: the main one, or the only one."""
     names = sorted({segment.name for segment in found})
     if len(names) > 1 and MAIN not in names:
         raise Unbillable(
@@ -205,7 +205,7 @@ def _changed(found: list[Segment], change: Adjustment, name: str) -> list[Segmen
 
 
 def _joined(pieces: list[Segment | None]) -> list[Segment]:
-    """Undo needless cuts."""
+    """Join neighbouring segments that differ only in their days."""
     joined: list[Segment] = []
     for segment in filter(None, pieces):
         if (

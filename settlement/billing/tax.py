@@ -28,7 +28,7 @@ class Levy:
     note: str = ""
 
     def on(self, net_minor: int) -> tuple[TaxLine, ...]:
-        """Each tax is worked out once, on the whole sum, and rounded by itself."""
+        """The taxes to add to an amount. Each is worked out on the whole sum, and rounded alone."""
         return self._of(net_minor, Decimal(100))
 
     def within(self, gross_minor: int) -> tuple[TaxLine, ...]:

@@ -118,7 +118,10 @@ class Schedule:
             yield (before := Part(replace(segment, last_day=until), term))
 
     def _cadence(self, segment: Segment) -> Cadence | None:
-        """Editing a plan's timing leaves the terms that were billed as they were."""
+        """How often the segment is billed.
+
+        Editing a plan's timing leaves the terms that were billed as they were.
+        """
         for each in self._inputs.history.timings:
             is_its = self._is_same(each.subscription, each.plan, segment.name)
             if is_its and each.plan == segment.plan and each.until >= segment.first_day:
@@ -153,7 +156,7 @@ class Schedule:
         return replace(term, at_renewal=bool(plan and plan.reductions == "at_renewal"))
 
     def _fee(self, segment: Segment, term: Term) -> Item:
-        """Still to be given its amount. A term keeps the prices that it was first billed at."""
+        """The segment's fee, with no amount yet. A term keeps the prices of its first bill."""
         kept = [e for e in self.billed_in(term) if e.plan == segment.plan and e.keeps_price]
         at_list = [each for each in kept if not each.negotiated]
         listed = [each.price for each in standing(at_list) or at_list]
@@ -190,7 +193,10 @@ class Schedule:
 def _next(
     queue: deque[Segment], before: Part | None, cadence_of: Callable[[Segment], Cadence | None]
 ) -> Segment | None:
-    """With `at_renewal`, an end or a shorter interval waits for the end of the term."""
+    """Take the next segment from the queue.
+
+    With `at_renewal`, an end or a shorter interval waits for the end of the term.
+    """
     term = before and before.term
     if before and term and term.at_renewal and before.segment.last_day < term.last_day:
         while queue and queue[0].first_day <= term.last_day:

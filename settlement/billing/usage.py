@@ -49,7 +49,10 @@ class UsagePeriod:
         return is_ours and self.first_day <= usage.day <= self.last_day
 
     def items(self, fees: Sequence[Item]) -> list[Item]:
-        """The account's `fees` for these days count towards the minimum, whenever billed."""
+        """The period's metered charges, and any top-up to the plan's minimum.
+
+        The account's `fees` for these days count towards the minimum, whenever billed.
+        """
         items = [e for e in map(self._metered, self.plan.charges) if e is not None]
         if self.plan.minimum and (top_up := self._top_up(fees, total(items))).amount_minor > 0:
             items.append(top_up)

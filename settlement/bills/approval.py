@@ -25,7 +25,7 @@ class NotApproved(Exception):
 
 
 def subject(bill: Bill) -> Subject:
-    """An approval covers all that may leave the card, so a balance that is owed counts too."""
+    """What to ask approval for: the draft, and any balance that would be collected with it."""
     amount_minor = bill.total_minor + max(bill.balance_minor or 0, 0)
     return replace(bill.subject, amount_minor=max(amount_minor, bill.asked_minor or amount_minor))
 
@@ -59,7 +59,10 @@ def question(policy: ApprovalPolicy, bill: Bill) -> str:
 
 
 def is_needed(policy: ApprovalPolicy, bill: Bill) -> bool:
-    """Once a person has been asked, their answer counts even if the policy is relaxed."""
+    """Whether the bill needs approval.
+
+    Once a person has been asked, their answer counts even if the policy is relaxed.
+    """
     return not bill.collection and (bill.asked_minor is not None or bool(question(policy, bill)))
 
 

@@ -143,7 +143,7 @@ class Bill:
 
     @property
     def is_being_tried(self) -> bool:
-        """A try to collect it is due, or has an unknown outcome."""
+        """Whether a try to collect it is due, or has an unknown outcome."""
         return bool(self.collection and self.collection.status == "new" and not self.must_stop)
 
     @property
@@ -154,7 +154,7 @@ class Bill:
 
     @property
     def next_cause(self) -> str:
-        """For an entry that follows from its position alone. Hold the bill's lock."""
+        """The cause for its next journal entry, if nothing else names one. Hold the bill's lock."""
         return f"{self.id}/{self.position.entries}"
 
     @property
@@ -163,7 +163,7 @@ class Bill:
 
     @property
     def subject(self) -> Subject:
-        """This exact draft."""
+        """This exact draft, as something that can be approved."""
         return Subject(self.id, self.total_minor, self.currency, self.digest)
 
     @property
@@ -172,7 +172,10 @@ class Bill:
         return replace(self.subject, amount_minor=self.asked_minor or self.total_minor)
 
     def check_is_ours(self) -> None:
-        """Only the system that issued an invoice knows the tax that undoing it would give back."""
+        """Refuse an invoice from the system before ours.
+
+        Only the system that issued an invoice knows the tax that undoing it would give back.
+        """
         if is_opening(self.period):
             raise SettlementError(
                 f"{self.invoice or 'That invoice'} was issued by the system before Settlement, so "
@@ -181,7 +184,7 @@ class Bill:
             )
 
     def check_deadline(self, days: float) -> None:
-        """Before new spending only: a late bill can still be invoiced, or unwound."""
+        """Raise if the bill is too old to be charged. It can still be invoiced, or unwound."""
         if self.age >= timedelta(days=days):
             raise BudgetSpent("deadline_days", f"{days:g}")
 
@@ -247,7 +250,7 @@ async def locked(job: Job) -> AsyncIterator[tuple[Sql, Bill]]:
 
 
 async def find(sql: Sql, account: str, period: str, revision: int | None = None) -> Bill:
-    """The latest revision, unless one is named."""
+    """Load an account's bill for a period: the latest revision, unless one is named."""
     row = await sql.one(
         f"""{_SELECT} WHERE b.account = %(account)s AND b.period = %(period)s
               AND b.revision = coalesce(%(revision)s::int, b.revision)
@@ -280,7 +283,7 @@ async def days_billed(sql: Sql, account: str, month: str) -> list[str]:
 
 
 async def of_account(sql: Sql, account: str) -> list[Bill]:
-    """Those that stand: none that is cancelled, or on its way to it."""
+    """The account's bills, apart from any that is cancelled or being cancelled."""
     query = f"{_SELECT} WHERE b.account = %(account)s AND b.unwinding IS NULL ORDER BY b.period"
     return list(map(_bill, await sql.all(query, account=account)))
 
@@ -303,7 +306,10 @@ def key_part(name: str) -> str:
 
 
 async def lock(sql: Sql, bill_id: str) -> Bill:
-    """Whoever posts to a bill's books, from any thread, takes turns on its row."""
+    """Lock the bill's row and load it.
+
+    Whoever posts to a bill's books, from any thread, takes turns on its row.
+    """
     sql.queue("SELECT FROM bills WHERE id = %(id)s FOR NO KEY UPDATE", id=bill_id)
     return await load(sql, bill_id)
 

@@ -76,7 +76,10 @@ async def _pin_inputs(sql: Sql, job: Job, bill: Bill) -> Bill:
 
 @lru_cache(256)
 def _priced(inputs_json: str, read: tuple[Adjustment, ...]) -> tuple[Pricing, Draft]:
-    """A bill with no notes is priced as it is pinned, and the next node needn't do it again."""
+    """Price these inputs, with a cache.
+
+    A bill with no notes is priced as it is pinned, and the next node needn't do it again.
+    """
     pricing = Pricing(Inputs.model_validate_json(inputs_json), read)
     return pricing, pricing.draft()
 
@@ -105,7 +108,10 @@ async def read_its_notes(job: Job) -> None:
 
 
 async def pin_amount(job: Job) -> Bill:
-    """The bill comes back unpriced if a person has changed it since its inputs were pinned."""
+    """Price the bill and store its draft.
+
+    The bill comes back unpriced if a person has changed it since its inputs were pinned.
+    """
     async with bills.locked(job) as (sql, bill):
         if bill.unwinding or bill.is_priced or not bill.is_pinned or bill.has_unread_notes:
             return bill
@@ -139,7 +145,7 @@ async def pin_amount(job: Job) -> Bill:
 
 
 async def keep_changes(sql: Sql, bill: Bill) -> None:
-    """As the bill is committed, what was read from its notes and approved joins the contract."""
+    """Add the approved reading of its notes to the contract, as the bill is committed."""
     if bill.adjustments or bill.draft.doubts:
         pricing = Pricing(bill.inputs, bill.adjustments)
         agreements.decide_reach(sql, pricing.reaching(pricing.taken), "term")
@@ -153,7 +159,7 @@ async def keep_changes(sql: Sql, bill: Bill) -> None:
 
 
 async def settle_cancelled(sql: Sql, job: Job, bill: Bill) -> None:
-    """No later bill charges for what was on it, or would have been."""
+    """Record a cancelled bill's service as settled, so that no later bill charges for it."""
     if not bill.is_pinned:
         try:
             await _pin_inputs(sql, job, bill)
@@ -165,7 +171,7 @@ async def settle_cancelled(sql: Sql, job: Job, bill: Bill) -> None:
 
 
 async def reopen(sql: Sql, bill: Bill, *, reading: Reading | None, keep_inputs: bool) -> None:
-    """Drop the draft. The next one is a new edition, which no earlier approval covers."""
+    """Drop the draft. The next one has a new version, which no earlier approval covers."""
     if bill.collection or bill.unwinding:
         raise SettlementError(
             f"The bill for {bill.account} in {bill.period} can't change: it is "
@@ -188,7 +194,7 @@ async def reopen(sql: Sql, bill: Bill, *, reading: Reading | None, keep_inputs: 
 
 
 async def erase_notes(sql: Sql, bill: Bill) -> None:
-    """The words go. What they were read to mean stays, since it explains the amount."""
+    """Erase the bill's copy of its notes. Their reading stays, since it explains the amount."""
     if not bill.is_pinned or not bill.inputs.notes:
         return
     unquoted = tuple(each.model_copy(update={"quote": ""}) for each in bill.adjustments)
@@ -205,7 +211,7 @@ async def erase_notes(sql: Sql, bill: Bill) -> None:
 
 
 def erase_customer(sql: Sql, bill: Bill) -> None:
-    """What decides the tax stays, since it explains the amount."""
+    """Erase the bill's copy of the customer, apart from what decides the tax."""
     if not bill.is_pinned:
         return
     unnamed = {"name": ERASED, "address": ERASED, "email": "", "po_number": None}

@@ -103,7 +103,10 @@ async def _due(
     ready: list[Candidate],
     opened: Opened,
 ) -> dict[str, str]:
-    """The seller of each that has a bill. One that can't be priced has, which is then held."""
+    """The accounts that need a bill, with their sellers.
+
+    One that can't be priced gets a bill too, which is then held.
+    """
     unsure = [each.account for each in ready if not each.has_fee]
     gathered = await sources.gather(sql, settings, period, unsure) if unsure else {}
     unbilled: dict[str, Pricing] = {}
@@ -124,7 +127,10 @@ async def _due(
 
 
 async def _paid_before_a_restore(sql: Sql, day: str) -> dict[str, str]:
-    """Each needs a bill to adopt its payment, even if another has since laid claim to the days."""
+    """The accounts that have a stray payment for this day, with their sellers.
+
+    Each needs a bill to adopt its payment, even if another has since laid claim to the days.
+    """
     rows = await sql.all(
         """SELECT a.id, a.seller FROM incidents i JOIN accounts a ON a.id = account
            WHERE kind = 'stray_payment' AND closed_by IS NULL AND period = %(day)s
@@ -140,7 +146,7 @@ async def _keep_without_a_bill(
     unbilled: dict[str, Pricing],
     gathered: dict[str, Gathered | Unbillable],
 ) -> None:
-    """The month has been run for these accounts too, at today's prices."""
+    """Record that the month has been run, at today's prices, for accounts that get no bill."""
     for name, pricing in unbilled.items():
         if pricing.opening or pricing.free:  # Another run may be about to write them.
             journal.lock_account(sql, name)
@@ -155,7 +161,10 @@ async def _keep_without_a_bill(
 
 
 async def _count_as_run(sql: Sql, period: str) -> None:
-    """A month before all others changes which terms may have been billed elsewhere."""
+    """Record that the month has been run.
+
+    A month before all others changes which terms may have been billed elsewhere.
+    """
     if await sql.run("INSERT INTO months VALUES (%(p)s) ON CONFLICT DO NOTHING", p=period):
         accounts = await sql.all(
             """SELECT DISTINCT account FROM billed_months WHERE first_day > %(day)s
@@ -183,7 +192,7 @@ def _still_open(period: str) -> SettlementError:
 
 
 async def _parked(sql: Sql, period: str) -> list[str]:
-    """This period's, and from any: cancellations, refunds, mail and whatever met an outage.
+    """The threads to wake: this period's, and any cancellation, refund, mail or retry.
 
     Cron runs each day only once, so a later run also looks again at a day's bill that is held.
     """

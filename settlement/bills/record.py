@@ -18,7 +18,7 @@ _COLUMNS = ", ".join([*Item.model_fields, "net_minor", "tax_minor"])
 
 
 def draft(sql: Sql, bill_id: str, items: Sequence[Item]) -> None:
-    """They count as billed from now on, so that no other bill takes them."""
+    """Store a draft's items. They count as billed from now on, so no other bill takes them."""
     query = "UPDATE bills SET items = %(items)s::jsonb WHERE id = %(id)s"
     sql.queue(query, id=bill_id, items=ITEMS.dump_json(list(items)).decode())
 
@@ -29,7 +29,7 @@ def invoice(sql: Sql, bill: Bill) -> None:
 
 
 def issue(sql: Sql, bill: Bill, items: Sequence[Item], document: Draft, *, cause: str) -> None:
-    """The items of the bill's invoice, or of a credit note against it."""
+    """Record the items of the bill's invoice, or of a credit note against it."""
     own = [each for each in items if each.source == "document"]
     rows = ITEMS.dump_python(own, mode="json")
     parts = shared_out(document, own, 1 if cause == bill.id else -1)
@@ -40,12 +40,12 @@ def issue(sql: Sql, bill: Bill, items: Sequence[Item], document: Draft, *, cause
 
 
 def settle(sql: Sql, account: str, items: Sequence[Item], bill_id: str | None = None) -> None:
-    """Items with no document. Billing `bill_id` again reverses them."""
+    """Record items that are on no document. Billing `bill_id` again reverses them."""
     _insert(sql, account, bill_id, None, ITEMS.dump_json(list(items)).decode() if items else "")
 
 
 def drop(sql: Sql, bill: Bill) -> None:
-    """Of a bill that has nothing to charge, and so no invoice."""
+    """Record the items of a bill that has nothing to charge, and so no invoice."""
     settle(sql, bill.account, [each.but(source="moved") for each in bill.items], bill.id)
     sql.queue("UPDATE bills SET items = NULL WHERE id = %(id)s", id=bill.id)
 
@@ -62,7 +62,7 @@ def cancel(sql: Sql, bill: Bill) -> None:
 
 
 def forget(sql: Sql, bill: Bill) -> None:
-    """Before it is drafted or billed again, which reads the config and the notes again."""
+    """Forget a bill's items and its month's prices, before it is drafted or billed again."""
     sql.queue("UPDATE bills SET items = NULL WHERE id = %(id)s", id=bill.id)
     sql.queue(
         """DELETE FROM billed_months
@@ -91,7 +91,7 @@ def keep(sql: Sql, *pricings: Pricing, read: Sequence[Adjustment] = ()) -> None:
 
 
 def unbilled(sql: Sql, pricing: Pricing) -> None:
-    """What needs no document: the service billed elsewhere, and the changes that cost nothing."""
+    """Record what needs no document: service billed elsewhere, and changes that cost nothing."""
     for bill_id, items in ((None, pricing.opening), *pricing.moved):
         settle(sql, pricing.inputs.account, items, bill_id)
 
@@ -126,7 +126,7 @@ def unseen_days(bill: Bill) -> list[date]:
 
 
 def _since(bill: Bill) -> date:
-    """As far back as the bill has rated, or would have."""
+    """The earliest day that the bill has rated, or would have."""
     first_day = Period.holding(bill.period).first_day
     return (bill.is_pinned and bill.inputs.history.since) or first_day
 

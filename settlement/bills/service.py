@@ -55,7 +55,7 @@ class Service:
 
 
 async def billed(sql: Sql, account: str, bill_id: str | None = None) -> list[Service]:
-    """Oldest first."""
+    """The service that the account, or one of its bills, was billed for, oldest first."""
     rows = await sql.all(
         """SELECT b.period, d.number, i.kind, label, quantity, first_day, last_day, i.currency,
                amount_minor, sign,

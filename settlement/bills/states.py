@@ -44,11 +44,11 @@ Closing = Literal["paid", "written_off"]
 
 
 class IllegalTransition(Exception):
-    """A bug. The transaction that tried it is rolled back."""
+    """A move that the table doesn't allow. It is a bug, and its transaction is rolled back."""
 
 
 def move(sql: Sql, bill_id: str, to: State, reason: str = "") -> None:
-    """Staying in a state is always allowed, since any step may run again."""
+    """Change the bill's state. Staying in one is always allowed, since any step may run again."""
     sql.queue(
         """UPDATE bills SET state = %(to)s, reason = %(reason)s,
                unwinding = coalesce(unwinding, CASE WHEN %(to)s = 'cancelling' THEN %(reason)s END)
@@ -62,5 +62,8 @@ def move(sql: Sql, bill_id: str, to: State, reason: str = "") -> None:
 
 
 def begin_closing(sql: Sql, bill_id: str, how: Closing | None) -> None:
-    """The bill keeps its state until its intent is cancelled, so the card can't pay it as well."""
+    """Record how the bill is to be closed.
+
+    The bill keeps its state until its intent is cancelled, so the card can't pay it as well.
+    """
     sql.queue("UPDATE bills SET closing = %(how)s WHERE id = %(id)s", id=bill_id, how=how)

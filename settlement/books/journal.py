@@ -68,7 +68,9 @@ def post(
     document: str | None = None,
     day: date | None = None,
 ) -> None:
-    """Each cause is entered once. `book` is the other side, where the kind leaves that open.
+    """Enter an amount in a bill's books, once for each `cause`.
+
+    `book` is the other side, where the kind leaves that open.
 
     `event` says what happened, where `kind` is too broad. `document` is the cause of the invoice or
     credit note that goes with it.
@@ -107,7 +109,7 @@ def post_document(sql: Sql, bill_id: str, cause: str, document: Document) -> Non
 
 
 def post_overpaid(sql: Sql, bill_id: str, amount_minor: int, *, cause: str, till: Till) -> None:
-    """More has gone back than this invoice was paid, as when a refunded payment is disputed."""
+    """Enter money that went back beyond what was paid, as when a refunded payment is disputed."""
     sql.queue(
         """INSERT INTO journal (cause, kind, event, debit, credit, amount_minor, document, seller,
                                 account, currency, day)

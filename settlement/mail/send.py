@@ -29,7 +29,10 @@ _GIVE_UP_AFTER = timedelta(days=1)
 
 
 async def deliver(job: Job) -> None:
-    """A message that can't be sent, or may have been, is left for a person. The thread ends."""
+    """Send one message from the outbox.
+
+    One that can't be sent, or may have been, is left for a person, and the thread ends.
+    """
     async with job.claim.database.session() as sql:
         message = await outbox.unsent(sql, job.id)
     if message is None:
@@ -75,7 +78,7 @@ async def deliver(job: Job) -> None:
 
 
 def _as_of_today(job: Job, message: Message) -> Message:
-    """A sender that was corrected, or a bank account that was closed, mustn't be used."""
+    """The message with the seller's address and bank details as they are today."""
     seller = message.document.seller
     today = job.settings.sellers.get(message.seller, seller)
     seller = seller.model_copy(

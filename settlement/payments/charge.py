@@ -20,7 +20,9 @@ from settlement.payments import intents, methods, payments
 
 
 async def charge_once(job: Job, pinned: Subject, *, is_checked: bool = False) -> Bill:
-    """Return the bill as it was found. Only one that has a collection has been acted on.
+    """Fix the amount to collect, if that hasn't been done, and try to collect it.
+
+    Return the bill as it was found: only one that has a collection has been acted on.
 
     `pinned` comes from the checkpoint. It can stop a charge, but never decide its amount.
     """
@@ -95,7 +97,10 @@ def _apply_balance(sql: Sql, job: Job, bill: Bill) -> Collection:
 
 
 def _spend(sql: Sql, job: Job, bill: Bill) -> None:
-    """Call this last: all of the month's bills queue for its row until the commit."""
+    """Count the charge against the month's cap.
+
+    Call this last: all of the month's bills queue for its row until the commit.
+    """
     if bill.collection and bill.collection.status == "new":
         cap = limit_minor(job.settings.budgets.charged_per_month, bill.currency)
         budgets.spend(
@@ -112,7 +117,10 @@ def _spend(sql: Sql, job: Job, bill: Bill) -> None:
 
 
 async def _drop(sql: Sql, bill: Bill) -> Bill:
-    """A bill that was opened for a note, or whose lines another has taken, is never issued."""
+    """Cancel a bill that has nothing to charge.
+
+    A bill that was opened for a note, or whose lines another has taken, is never issued.
+    """
     record.drop(sql, bill)
     states.move(sql, bill.id, "cancelling", "There was nothing to charge.")
     return await bills.load(sql, bill.id)

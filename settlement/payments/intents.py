@@ -55,7 +55,7 @@ async def collect(job: Job, bill: Bill, intent: str | None = None) -> None:
 
 
 async def intend_to_create(sql: Sql, job: Job, bill: Bill) -> str | None:
-    """In the transaction that commits to the amount, so that the two share a commit."""
+    """Record that an intent is to be created, in the transaction that fixes the amount."""
     collection = bill.collection
     if collection is None or collection.status != "new" or collection.intent_id:
         return None
@@ -111,7 +111,7 @@ async def observe(job: Job, bill: Bill, payment: Payment) -> None:
 
 
 async def _authorise(job: Job, sql: Sql) -> None:
-    """Before every send, resends too: a cancel or a hold stops whatever has not yet left."""
+    """Check that the bill may still be charged. This runs before every send and resend."""
     bill = await bills.load(sql, job.id)
     if bill.must_stop:
         raise _Stopped
@@ -164,7 +164,7 @@ def _creation(job: Job, bill: Bill, collection: Collection) -> Effect:
 
 
 def _description(bill: Bill) -> str:
-    """India lets a payment in from abroad only if it says what service was sold."""
+    """What was sold, which India needs to know before it lets a payment in from abroad."""
     return f"Services for {period_name(bill.period)}: {bill.draft.lines[0].description}"[:500]
 
 
@@ -233,7 +233,7 @@ async def _confirm(job: Job, bill: Bill, collection: Collection) -> None:
 
 
 def _outcome_of_try(payment: Payment, bill: Bill, collection: Collection) -> Outcome | None:
-    """None when the intent shows no trace of the try that `collection` is waiting on."""
+    """What became of the try that `collection` waits on, or None if the intent shows no trace."""
     check_is_for(payment, collection.amount_minor, bill.currency)
     answer = partial(Outcome, provider_id=payment.last_try, replayed=payment.replayed)
     if payment.status == "succeeded":

@@ -19,7 +19,10 @@ TAKEN_BACK = "The customer disputed the payment, and their bank has taken it bac
 
 
 async def invoice_once(job: Job) -> Bill:
-    """If no invoice can be issued, the bill is cancelled, which gives the payment back."""
+    """Issue the invoice if there is none yet, and bring the books up to date.
+
+    If no invoice can be issued, the bill is cancelled, which gives the payment back.
+    """
     reach(job.id, "invoice", "before_intent")
     try:
         async with bills.locked(job) as (sql, bill):

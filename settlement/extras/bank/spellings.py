@@ -9,7 +9,10 @@ _LEGAL_FORMS = {"ltd", "limited", "plc", "llp", "llc", "inc", "pvt", "private", 
 
 
 def of_invoice(number: str) -> Iterator[str]:
-    """A short number with no letters could be anything, so only counts after a word."""
+    """Each way to write an invoice's number.
+
+    A short number with no letters could be anything, so only counts after a word.
+    """
     if len(number) > 5 or not number.isdecimal():
         yield number
     yield from (f"{word}{number}" for word in ("inv", "invoice", "invno", "invoiceno"))
