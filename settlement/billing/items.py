@@ -61,7 +61,7 @@ class Item(Value):
     includes_tax: bool = False
     amount_minor: int
     sign: Literal[1, -1] = 1
-    """An item is never changed. Its twin with the other sign, and the other amount, undoes it."""
+    """An item is never changed. Its reversal has the opposite sign and the opposite amount."""
     source: Source = "document"
 
     @cached_property

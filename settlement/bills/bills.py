@@ -68,7 +68,7 @@ class Bill:
     revision: int
     seller: str
     state: State
-    edition: int
+    draft_version: int
     digest: str
     currency: str
     total_minor: int
@@ -203,7 +203,7 @@ INVOICE_CAUSE = "coalesce(b.reissued_as, b.id)"
 """The cause of the invoice that stands for the bill `b`."""
 
 _SELECT = f"""
-    SELECT b.id, b.account, b.period, b.revision, b.seller, b.state, b.edition,
+    SELECT b.id, b.account, b.period, b.revision, b.seller, b.state, b.edition AS draft_version,
         coalesce(b.digest, '') AS digest, coalesce(b.currency, '') AS currency,
         coalesce(b.total_minor, 0) AS total_minor, b.closing, b.unwinding,
         b.adopted_payment AS adopted,

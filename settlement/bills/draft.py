@@ -20,7 +20,7 @@ from settlement.ledger.killpoints import reach
 from settlement.ledger.pauses import Hold
 from settlement.ledger.sql import Sql
 from settlement.notes.ask import ask
-from settlement.notes.read import ERASED, read_notes
+from settlement.notes.read import read_notes
 
 
 async def pin_inputs(job: Job) -> Bill:
@@ -97,9 +97,9 @@ async def read_its_notes(job: Job) -> None:
             # First write wins, and so does a person who changed the bill while the model read.
             sql.queue(
                 """UPDATE bills SET reading = %(reading)s
-                   WHERE id = %(id)s AND reading IS NULL AND edition = %(edition)s""",
+                   WHERE id = %(id)s AND reading IS NULL AND edition = %(version)s""",
                 id=bill.id,
-                edition=bill.edition,
+                version=bill.draft_version,
                 reading=reading.model_dump_json(),
             )
         reach(job.id, "model", "after_outcome")
@@ -116,10 +116,10 @@ async def pin_amount(job: Job) -> Bill:
         if bill.unwinding or bill.is_priced or not bill.is_pinned or bill.has_unread_notes:
             return bill
         pricing, draft = _priced(bill.inputs_json or "", bill.adjustments)
-        if bill.reading or bill.edition:  # Otherwise they are those that it was pinned with.
+        if bill.reading or bill.draft_version:  # Otherwise they were stored as it was pinned.
             record.draft(sql, bill.id, pricing.items)
         draft_json = draft.model_dump_json()
-        made_from = f"{bill.edition}\n{bill.inputs_json}\n{bill.reading_json}\n{draft_json}"
+        made_from = f"{bill.draft_version}\n{bill.inputs_json}\n{bill.reading_json}\n{draft_json}"
         digest = hashlib.sha256(made_from.encode()).hexdigest()[:32]
         sql.queue(
             """UPDATE bills SET draft = %(draft)s, digest = %(digest)s, currency = %(currency)s,
@@ -191,32 +191,3 @@ async def reopen(sql: Sql, bill: Bill, *, reading: Reading | None, keep_inputs: 
         keep=keep_inputs,
     )
     await leases.wake(sql, bill.id)
-
-
-async def erase_notes(sql: Sql, bill: Bill) -> None:
-    """Erase the bill's copy of its notes. Their reading stays, since it explains the amount."""
-    if not bill.is_pinned or not bill.inputs.notes:
-        return
-    unquoted = tuple(each.model_copy(update={"quote": ""}) for each in bill.adjustments)
-    reading = bill.reading and bill.reading.model_copy(
-        update={"adjustments": unquoted, "problem": bill.reading.problem and ERASED}
-    )
-    inputs = bill.inputs.model_copy(update={"notes": (ERASED,)})
-    await sql.run(
-        "UPDATE bills SET inputs = %(inputs)s, reading = %(reading)s WHERE id = %(id)s",
-        id=bill.id,
-        inputs=inputs.model_dump_json(exclude_none=True),
-        reading=reading and reading.model_dump_json(),
-    )
-
-
-def erase_customer(sql: Sql, bill: Bill) -> None:
-    """Erase the bill's copy of the customer, apart from what decides the tax."""
-    if not bill.is_pinned:
-        return
-    unnamed = {"name": ERASED, "address": ERASED, "email": "", "po_number": None}
-    inputs = bill.inputs.model_copy(
-        update={"customer": bill.inputs.customer.model_copy(update=unnamed)}
-    )
-    query = "UPDATE bills SET inputs = %(inputs)s WHERE id = %(id)s"
-    sql.queue(query, id=bill.id, inputs=inputs.model_dump_json(exclude_none=True))

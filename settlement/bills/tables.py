@@ -42,7 +42,7 @@ bills = Table(
     Column("inputs", JSON),
     Column("last_import", BigInteger),  # The last that its inputs had seen.
     Column("items", JSONB),  # Its draft's, until they are invoiced.
-    counter("edition"),  # Raised whenever a person changes what the draft is made from.
+    counter("edition"),  # The draft's version, raised when a person changes what it is made from.
     Column("reading", JSON),
     Column("draft", JSON),
     Column("digest", Text),

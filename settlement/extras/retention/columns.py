@@ -1,5 +1,6 @@
 """Blank the columns that hold personal data or people's own words, table by table."""
 
+from settlement.bills.bills import Bill
 from settlement.ledger.sql import Sql
 from settlement.notes.read import ERASED
 
@@ -66,3 +67,32 @@ def erase_addresses(sql: Sql, bill_id: str) -> None:
     sql.queue(
         "UPDATE messages SET recipient = NULL, problem = '' WHERE bill_id = %(id)s", id=bill_id
     )
+
+
+async def erase_pinned_notes(sql: Sql, bill: Bill) -> None:
+    """Erase the bill's copy of its notes. Their reading stays, since it explains the amount."""
+    if not bill.is_pinned or not bill.inputs.notes:
+        return
+    unquoted = tuple(each.model_copy(update={"quote": ""}) for each in bill.adjustments)
+    reading = bill.reading and bill.reading.model_copy(
+        update={"adjustments": unquoted, "problem": bill.reading.problem and ERASED}
+    )
+    inputs = bill.inputs.model_copy(update={"notes": (ERASED,)})
+    await sql.run(
+        "UPDATE bills SET inputs = %(inputs)s, reading = %(reading)s WHERE id = %(id)s",
+        id=bill.id,
+        inputs=inputs.model_dump_json(exclude_none=True),
+        reading=reading and reading.model_dump_json(),
+    )
+
+
+def erase_pinned_customer(sql: Sql, bill: Bill) -> None:
+    """Erase the bill's copy of the customer, apart from what decides the tax."""
+    if not bill.is_pinned:
+        return
+    unnamed = {"name": ERASED, "address": ERASED, "email": "", "po_number": None}
+    inputs = bill.inputs.model_copy(
+        update={"customer": bill.inputs.customer.model_copy(update=unnamed)}
+    )
+    query = "UPDATE bills SET inputs = %(inputs)s WHERE id = %(id)s"
+    sql.queue(query, id=bill.id, inputs=inputs.model_dump_json(exclude_none=True))

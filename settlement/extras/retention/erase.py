@@ -1,7 +1,7 @@
 """Remove a former customer's personal data, as far as the law lets a seller."""
 
 from settlement.accounts import accounts
-from settlement.bills import bills, draft
+from settlement.bills import bills
 from settlement.corrections import refunds
 from settlement.errors import SettlementError
 from settlement.extras.retention import columns
@@ -36,8 +36,8 @@ async def erase(database: Database, account: str, signature: Signature) -> None:
         await columns.erase_account(sql, account, f"Erased ({signature.by})")
         await columns.erase_words(sql, account)
         for bill in its_bills:
-            draft.erase_customer(sql, bill)
-            await draft.erase_notes(sql, await bills.load(sql, bill.id))
+            columns.erase_pinned_customer(sql, bill)
+            await columns.erase_pinned_notes(sql, await bills.load(sql, bill.id))
             columns.erase_addresses(sql, bill.id)
             signature.log(sql, bill.id, "erased")
         asked = await refunds.select(sql, "account = %(id)s AND message IS NOT NULL", id=account)

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import timedelta
 
-from settlement.bills import bills, draft
+from settlement.bills import bills
 from settlement.bills.bills import Bill
 from settlement.config.settings import RetentionSettings
 from settlement.extras.retention import columns
@@ -98,4 +98,4 @@ async def _erase_notes(sql: Sql, bill: Bill) -> None:
     """A mark takes their place, so a month billed again is held, not billed as if unnoted."""
     if (await bills.find(sql, bill.account, bill.period)).id == bill.id:
         await columns.erase_notes(sql, bill.account, bill.period)
-    await draft.erase_notes(sql, bill)
+    await columns.erase_pinned_notes(sql, bill)
