@@ -9,7 +9,7 @@ from settlement.billing import usage, wording
 from settlement.billing.discounts import Discounts
 from settlement.billing.drafts import Unbillable
 from settlement.billing.inputs import Adjustment, Charge, Inputs, Subscription
-from settlement.billing.items import Item, standing
+from settlement.billing.items import Item, unreversed
 from settlement.billing.money import home_currency, to_minor
 from settlement.billing.periods import Period
 from settlement.billing.plans import MONTHS, Plan
@@ -18,7 +18,10 @@ from settlement.billing.terms import Schedule, Term, priced
 
 
 class Contract:
-    """As far as a bill reaches. `read` holds what the bill's own notes were read to mean."""
+    """An account's fees, usage, charges and discounts, up to the period of one bill.
+
+    `read` holds what the bill's own notes were read to mean.
+    """
 
     def __init__(self, inputs: Inputs, read: Sequence[Adjustment] = ()) -> None:
         self.inputs, history, month = inputs, inputs.history, inputs.month
@@ -75,7 +78,7 @@ class Contract:
 
     @cached_property
     def currency(self) -> str:
-        """Of the month's plans and unbilled charges, or else of the latest plan to have begun."""
+        """The currency of the month's plans and charges, or else of the account's latest plan."""
         inputs, last_day = self.inputs, self._last_day
         own = [e for e in inputs.charges if inputs.month.first_day <= e.day <= last_day]
         own = [each for each in own if each.currency and not self._currency_billed(each)]
@@ -92,7 +95,7 @@ class Contract:
         return next(filter(None, [*sources, *plans, home_currency(inputs.seller.country)]), "")
 
     def plans_in(self, month: Period) -> dict[str, Plan]:
-        """Those that the month uses, to be kept with it."""
+        """The plans that the month uses, to be stored with it."""
         plans = self._plans | self.inputs.kept_plans(month)
         return {each.plan_name: plans[each.plan_name] for each in self.periods[month]}
 
@@ -140,19 +143,22 @@ class Contract:
         through = max(given, default=term.last_day if term.begins < self.first_day else date.min)
         if schedule.billed_in(term, "document", "draft", "cancelled", "rejected", "upgrade"):
             # Days that we have invoiced or settled never count as billed elsewhere.
-            opening = standing(schedule.billed_in(term, "elsewhere"))
+            opening = unreversed(schedule.billed_in(term, "elsewhere"))
             return min(through, max((each.last_day for each in opening), default=date.min))
         return through
 
     def _withdrawn_but_settled(self) -> list[Item]:
-        """A cancelled charge stays once its row has gone, or it would pay for the next one."""
+        """The cancelled charges whose rows have gone.
+
+        They still count as due, or they would pay for the next charge.
+        """
         billed = [each for each in self.inputs.history.billed if each.kind == "charge"]
         settled = {each.subject for each in billed if each.is_settled}
         settled -= {str(each.id) for each in self.inputs.charges}
         replaced = {(Period.of(e.day), e.description.casefold()) for e in self.inputs.charges}
         return [
             each
-            for each in standing(billed)
+            for each in unreversed(billed)
             if each.subject in settled and (each.group.month, each.label.casefold()) not in replaced
         ]
 

@@ -16,7 +16,7 @@ FREE_MONTHS = 3
 
 
 def about(difference: Difference, contract: Contract) -> Iterator[str]:
-    """Why it may not be owed at all. Rejecting it settles it."""
+    """Each reason why this difference may not be owed at all. Rejecting it settles it."""
     inputs, group = contract.inputs, difference.group
     what = f"{difference.spoken} {'more' if difference.amount_minor > 0 else 'less'}"
     what = f"It has {what} for {difference.name}"
@@ -71,7 +71,7 @@ def reaching(difference: Difference, contract: Contract) -> list[Adjustment]:
 
 
 def about_reach(difference: Difference, contract: Contract, read: Sequence[Adjustment]) -> str:
-    """Both amounts, if a discount outruns its dates."""
+    """A question that gives both amounts, if a discount outruns its dates, or else ""."""
     if not (discounts := reaching(difference, contract)):
         return ""
     inputs, group = contract.inputs, difference.group

@@ -181,7 +181,7 @@ def subtract(due: Sequence[Item], billed: Sequence[Item]) -> list[Item]:
     ]
 
 
-def standing(items: Sequence[Item]) -> list[Item]:
+def unreversed(items: Sequence[Item]) -> list[Item]:
     """The items that have not been reversed."""
     return [each.undone() for each in subtract((), items) if each.sign < 0]
 

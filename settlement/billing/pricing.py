@@ -12,7 +12,7 @@ from settlement.billing.discounts import discount_lines
 from settlement.billing.drafts import Draft, Line, Unbillable
 from settlement.billing.inclusive import Priced, taxed
 from settlement.billing.inputs import Adjustment, Inputs
-from settlement.billing.items import Billed, Group, Item, standing, subtract, total
+from settlement.billing.items import Billed, Group, Item, subtract, total, unreversed
 from settlement.billing.money import spoken
 from settlement.billing.periods import DAY
 from settlement.billing.tax import levy
@@ -57,7 +57,7 @@ class Pricing:
 
     @cached_property
     def currency(self) -> str:
-        """The month's own, unless all that there is to bill is in another."""
+        """The bill's currency: the month's own, unless all that there is to bill is in another."""
         own = self.contract.currency
         more = [each.group.currency for each in self.differences if each.amount_minor > 0]
         return own if own in more or self.is_subscribed or not more else more[0]
@@ -88,7 +88,7 @@ class Pricing:
 
     @property
     def is_settled(self) -> bool:
-        """Nothing is left for a credit note, or for another bill."""
+        """Whether nothing is left for a credit note, or for another bill."""
         return not (self.is_shared or self.left or self.to_credit or self.owed_elsewhere)
 
     @property
@@ -98,7 +98,7 @@ class Pricing:
 
     @property
     def items(self) -> list[Item]:
-        """The bill's."""
+        """The items that go on this bill."""
         return [item for each in self.taken for item in each.items]
 
     @property
@@ -135,7 +135,7 @@ class Pricing:
 
     @property
     def is_due(self) -> bool:
-        """A month with nothing to charge has no bill, unless it has a note to be read."""
+        """Whether a bill is needed: there is something to charge, or a note to be read."""
         if self.is_subscribed and self.inputs.notes:
             return True
         # If it only corrects others, a bill that is still to be drafted will take all of it.
@@ -145,7 +145,7 @@ class Pricing:
         return not self.is_empty and is_needed
 
     def draft(self) -> Draft:
-        """It has no lines if there is nothing to charge."""
+        """The bill's lines and total. It has no lines if there is nothing to charge."""
         inputs, lines = self.inputs, [] if self.is_empty else self._lines
         is_needless = inputs.day or (inputs.history.billed and not inputs.usage)
         if not lines and not self.is_subscribed and not is_needless:
@@ -193,7 +193,7 @@ class Pricing:
                 yield f"{amount} is owed back on {each.name}. It goes on a credit note."
 
     def notices(self) -> Iterator[str]:
-        """What goes unbilled or ungiven, of which a run tells even if there is no bill."""
+        """Warnings of what goes unbilled or unused, which a run gives even if there is no bill."""
         inputs = self.inputs
         for each in self.left:
             if each.group.currency != self.currency:
@@ -217,7 +217,7 @@ class Pricing:
                 )
 
     def _missed_in_arrears(self) -> Iterator[str]:
-        """A month before the first can't be run, whatever `billed_through` leaves of it."""
+        """Warn of days between `billed_through` and the first month, which no run can bill."""
         rows, eve = self.inputs.subscriptions, self.contract.first_day - DAY
         for part in self.contract.schedule.parts:
             own = [r.billed_through for r in rows if r.name == part.segment.name]
@@ -248,7 +248,10 @@ class Pricing:
     def _apart(
         self, due: list[Item], billed: list[Billed]
     ) -> Iterator[tuple[list[Item], list[Billed]]]:
-        """What was settled for one subscription is never netted with another's or a charge."""
+        """Split a group by subscription if some of it was settled.
+
+        What was settled for one subscription is never netted with another's or a charge.
+        """
         if not any(each.is_settled for each in billed) or self._is_renamed(due, billed):
             yield due, billed
             return
@@ -262,7 +265,7 @@ class Pricing:
         """Whether a name that has gone lives on under another, and wasn't simply withdrawn."""
         names = {"", *(row.name for row in self.inputs.subscriptions)}
         gone = [each for each in billed if each.subscription not in names]
-        if plans := {each.plan for each in standing(gone)}:
+        if plans := {each.plan for each in unreversed(gone)}:
             known = {each.subscription for each in billed}
             return any(each.plan in plans and each.subscription not in known for each in due)
         # It was undone by another than the one that paid for it.
@@ -280,7 +283,10 @@ class Pricing:
         }
 
     def _is_another_bills(self, difference: Difference) -> bool:
-        """A draft may rest on a note that isn't approved yet, so its terms are left alone."""
+        """Whether to leave this difference to another open bill.
+
+        A draft may rest on a note that isn't approved yet, so its terms are left alone.
+        """
         is_drafted = any(each.source == "draft" for each in difference.billed)
         if self.inputs.day and all(each.sign > 0 for each in difference.items):
             is_drafted = False  # It undoes nothing in the draft, so a new deal needn't wait.
@@ -302,7 +308,7 @@ class Pricing:
 
     @cached_property
     def _lines(self) -> list[Priced]:
-        """The month's own first. Late usage and charges, which come last, follow the fees."""
+        """The bill's lines, with fees and usage first, then charges, and then late usage."""
         lines = [
             Priced(line, each.group.includes_tax) for each in self.taken for line in each.lines()
         ]

@@ -10,7 +10,7 @@ from itertools import groupby
 
 from settlement.billing import wording
 from settlement.billing.inputs import Adjustment, Inputs
-from settlement.billing.items import Billed, Item, Source, rounded_together, standing
+from settlement.billing.items import Billed, Item, Source, rounded_together, unreversed
 from settlement.billing.money import CURRENCIES, to_minor
 from settlement.billing.periods import DAY, Period, months_after, runs_of
 from settlement.billing.plans import MONTHS, Cadence, Plan
@@ -159,7 +159,7 @@ class Schedule:
         """The segment's fee, with no amount yet. A term keeps the prices of its first bill."""
         kept = [e for e in self.billed_in(term) if e.plan == segment.plan and e.keeps_price]
         at_list = [each for each in kept if not each.negotiated]
-        listed = [each.price for each in standing(at_list) or at_list]
+        listed = [each.price for each in unreversed(at_list) or at_list]
         plans = self._plans
         if term.cadence == "arrears":
             plans = {**plans, **self._inputs.kept_plans(term.billing_month)}

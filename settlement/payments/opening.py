@@ -19,7 +19,7 @@ from settlement.payments import payments, settle
 
 
 async def next_period(sql: Sql, account: str, day: date) -> str:
-    """Hold the account's lock."""
+    """The period for the account's next old invoice of that day. Hold the account's lock."""
     row = await sql.one(
         f"""SELECT count(*) + 1 AS n FROM bills
             WHERE account = %(account)s AND {bills.IS_OPENING} AND left(period, 10) = %(day)s""",
@@ -30,7 +30,7 @@ async def next_period(sql: Sql, account: str, day: date) -> str:
 
 
 async def add_unpaid(sql: Sql, seller: str, invoice: Document, import_id: int) -> str:
-    """What is left to pay of it. Returns its bill's id."""
+    """Add a bill for what is left to pay of an old invoice, and return its id."""
     bill_id, owed_minor = await _add(sql, seller, invoice, import_id), invoice.draft.total_minor
     payments.commit(sql, bill_id, Collection(owed_minor, 0, "on_terms"))
     states.move(sql, bill_id, "invoiced")
@@ -49,7 +49,10 @@ async def add_unpaid(sql: Sql, seller: str, invoice: Document, import_id: int) -
 
 
 async def add_paid(sql: Sql, seller: str, invoice: Document) -> str:
-    """The part of one that a credit note is to give back. It isn't in the books until then."""
+    """Add a bill for the part of an old invoice that a credit note is to give back.
+
+    It isn't in the books until then.
+    """
     bill_id = await _add(sql, seller, invoice, None)
     payments.commit(sql, bill_id, Collection(0, 0, "not_needed"))
     states.move(sql, bill_id, "paid", "It was billed before Settlement.")
@@ -66,13 +69,16 @@ def post_paid(sql: Sql, bill: Bill) -> None:
 
 
 async def unpaid(sql: Sql, account: str, currency: str) -> list[Bill]:
-    """Oldest first, even if they have been written off."""
+    """The account's unpaid old invoices, oldest first, even if they have been written off."""
     old = (each for each in await bills.of_account(sql, account) if is_opening(each.period))
     return [e for e in old if e.state in ("invoiced", "written_off") and e.currency == currency]
 
 
 async def set_off(sql: Sql, credited: Bill, *, cause: str) -> None:
-    """Those days may never have been paid for, so their credit comes off any old debt first."""
+    """Take a credit for days billed elsewhere off any old debt.
+
+    Those days may never have been paid for, so the debt goes down first.
+    """
     balance_minor = await journal.locked_balance(sql, credited.account, credited.currency)
     left_minor = min(credited.total_minor, -balance_minor)
     for each in await unpaid(sql, credited.account, credited.currency):
