@@ -48,7 +48,10 @@ class Target:
         return f"bill for {self.account} in {self.period}"
 
     def check_seen(self, current: str, seen: str | None) -> None:
-        """None is for a person who decides on whatever is there now."""
+        """Refuse if it has changed since the person saw it.
+
+        With no `seen`, they take it as it is.
+        """
         if seen is not None and seen != current:
             raise Overtaken(f"The {self} has changed since you looked at it. Look again.")
 
@@ -72,7 +75,7 @@ class Signature:
             raise SettlementError(f"{objection} Ask another approver.")
 
     def need_approver_if_large(self, settings: Settings, amount_minor: int, currency: str) -> None:
-        """For giving money up, which is as free as a refund of that size is."""
+        """Require an approver for giving up this much, if a refund of that size would need one."""
         if settings.approval.refund_question(amount_minor, currency, proposed=False):
             self.need_approver(settings, amount_minor, currency)
 
@@ -101,7 +104,10 @@ async def deciding(
 async def check_repeat(
     sql: Sql, target: Target, signature: Signature, event: str, what: str = ""
 ) -> None:
-    """Before a refusal: is the last decision on it this very one, as after a double click?"""
+    """Raise if the last decision was this very one, as after a double click.
+
+    Call this before refusing.
+    """
     last = await sql.one(
         """WITH month AS (SELECT id FROM bills WHERE (account, period) = (%(account)s, %(period)s))
            SELECT event, person, detail FROM thread_log

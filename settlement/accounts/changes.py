@@ -44,13 +44,13 @@ def mark(sql: Sql, since: Sequence[tuple[str, date]], *, unseen: bool = False) -
 
 
 def mark_seen(sql: Sql, account: str, days: list[date]) -> None:
-    """A person has asked for those months to be billed after all."""
+    """Record that a person has asked for those months to be billed after all."""
     query = "UPDATE changes SET unseen = false WHERE account = %(a)s AND since = ANY(%(days)s)"
     sql.queue(query, a=account, days=days)
 
 
 async def drop_harmless(sql: Sql) -> None:
-    """Most changes are to service that hasn't been billed yet, which its bill will read."""
+    """Forget the changes to service that hasn't been billed yet, which its bill will read."""
     await sql.run(
         f"""DELETE FROM usage_changes c WHERE NOT {_IS_DRAFTING}
                 AND NOT EXISTS (SELECT FROM billed_months m WHERE {_TOUCHES});
@@ -61,7 +61,7 @@ async def drop_harmless(sql: Sql) -> None:
 
 
 async def outstanding(sql: Sql) -> list[Changed]:
-    """Those that touch an account that has been billed."""
+    """The changes to each account that has been billed."""
     rows = await sql.all(
         f"""SELECT account, array_remove(array_agg(id ORDER BY id), NULL) AS ids,
                 array_remove(array_agg(import_id ORDER BY import_id), NULL) AS usage_imports
@@ -76,7 +76,7 @@ async def outstanding(sql: Sql) -> list[Changed]:
 
 
 def clear(sql: Sql, changed: Changed) -> None:
-    """Unless a bill is being drafted, which may have read the account before they were made."""
+    """Forget these changes, unless a bill that may have missed them is being drafted."""
     for table, key, values in (
         ("changes", "id", changed.ids),
         ("usage_changes", "import_id", changed.usage_imports),

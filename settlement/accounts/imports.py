@@ -15,7 +15,10 @@ async def take_turn(sql: Sql) -> None:
 
 
 async def begin(sql: Sql, kind: str, file_name: str, digest: str) -> int:
-    """The id is drawn in its turn, so imports become visible in the order of their ids."""
+    """Record a new import, and return its id.
+
+    The id is drawn in its turn, so imports become visible in the order of their ids.
+    """
     await take_turn(sql)
     row = await sql.one(
         """INSERT INTO imports (kind, file_name, digest) VALUES (%(kind)s, %(name)s, %(digest)s)

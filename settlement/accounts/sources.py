@@ -227,7 +227,7 @@ def _parameters(settings: Settings, period: str) -> dict[str, object]:
 async def candidates(
     sql: Sql, settings: Settings, period: str, account: str | None = None
 ) -> AsyncIterator[list[Candidate]]:
-    """In batches, so that memory stays flat."""
+    """The accounts that may need a bill for this period, in batches so that memory stays flat."""
     month, day, after = Period.holding(period), day_in(period), ""
     plans = {name: plan.on(month.first_day) for name, plan in settings.plans.items()}
     first_run = (await sql.one("SELECT min(period) FROM months")).min or str(month)
@@ -276,7 +276,9 @@ async def gather(
     is_bill: bool = True,
     with_usage: bool = True,
 ) -> dict[str, Gathered | Unbillable]:
-    """One statement, so an import is either wholly in a bill or wholly after it.
+    """Read all that these accounts' bills depend on.
+
+    It is one statement, so an import is either wholly in a bill or wholly after it.
 
     To act on it, hold the account's lock, or two bills could both take one difference. `since`
     rates more than has changed. Only a bill that is made again reads the config's prices again.

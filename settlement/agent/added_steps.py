@@ -56,7 +56,10 @@ async def take(job: Job, name: str) -> None:
 
 
 async def undo_all(job: Job) -> None:
-    """Last first. An undo runs even if its step never did, since a restore may have lost that."""
+    """Run each added step's undo, last first.
+
+    An undo runs even if its step never did, since a restore may have lost that.
+    """
     done = await _logged(job, "undo_done")
     for name in reversed(dict.fromkeys([*await _logged(job, "undo_noted"), *_declared(job)])):
         if name not in done and (step := _needed(job, name)).undo:
@@ -100,7 +103,10 @@ def _needed(job: Job, name: str) -> Added:
 
 
 async def _call(job: Job, plugin: str, action: Action) -> None:
-    """Waits and outages pass through. Any other error holds this bill, and names the plug-in."""
+    """Run a plug-in's step or undo.
+
+    Waits and outages pass through. Any other error holds this bill, and names the plug-in.
+    """
     try:
         await action(job)
     except psycopg.OperationalError:  # It may be the plug-in's own database.

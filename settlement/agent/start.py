@@ -56,7 +56,7 @@ def run(work: Coroutine[None, None, Result]) -> Result:
 
 
 class _Keeper:
-    """A worker may run for months, while the config, the schema and the server change under it."""
+    """Keeps a worker up to date with the config, the schema and the server, over months."""
 
     def __init__(self, workspace: Workspace, server: Server, database: Database) -> None:
         self._workspace = workspace

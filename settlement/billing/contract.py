@@ -78,7 +78,10 @@ class Contract:
 
     @cached_property
     def currency(self) -> str:
-        """The currency of the month's plans and charges, or else of the account's latest plan."""
+        """The currency of the month's plans and unbilled charges.
+
+        If it has neither, that of the latest plan to have begun.
+        """
         inputs, last_day = self.inputs, self._last_day
         own = [e for e in inputs.charges if inputs.month.first_day <= e.day <= last_day]
         own = [each for each in own if each.currency and not self._currency_billed(each)]

@@ -121,7 +121,7 @@ class Pricing:
 
     @property
     def free(self) -> list[Item]:
-        """With no bill: the terms in advance that cost nothing, so that they stay free."""
+        """The free terms in advance that get no bill. They are recorded so that they stay free."""
         terms = (e for e in self.taken if self.is_empty and e.group.cadence != "arrears")
         return [item.but(source="moved") for each in terms for item in each.items]
 

@@ -20,7 +20,9 @@ Undo = Callable[[Job], Awaitable[None]]
 
 
 async def unwind(job: Job, undos: Sequence[Undo]) -> None:
-    """`undos` are in the order of the steps that they undo, and run from the last to the first.
+    """Undo a cancelled bill.
+
+    `undos` are in the order of the steps that they undo, and run from the last to the first.
 
     Each is a keyed effect, so the saga keeps no cursor that could be rolled back. One that can't
     finish raises, and those behind it wait.

@@ -21,7 +21,7 @@ _SENT = """reference IS NOT NULL AND r.state = 'awaiting_approval'
 
 
 async def issue(sql: Sql, settings: Settings, ticket: Ticket) -> None:
-    """Safe to repeat. The ticket's thread then mails it."""
+    """Issue a ticket's credit note, which its thread then mails. Safe to repeat."""
     bill = await bills.lock(sql, ticket.bill_id)
     await refunds.set_state(sql, ticket.id, "refunded")
     buffer_mail(sql, ticket, "pending")
@@ -59,7 +59,7 @@ async def _absorb_if_settled(sql: Sql, bill: Bill, ticket: Ticket) -> None:
 
 
 async def issue_or_ask(sql: Sql, settings: Settings, ticket: Ticket) -> None:
-    """For a ticket that moves no money. Approving it issues it."""
+    """Issue the credit note of a ticket that moves no money, or ask for approval first."""
     if await approval.seek(sql, settings.approval, ticket.subject, ticket.question(settings)):
         await refunds.set_state(sql, ticket.id, "awaiting_approval")
     else:

@@ -76,6 +76,9 @@ async def refunded_outside(sql: Sql, account: str, currency: str) -> int:
 
 
 def take(sql: Sql, bill: Bill, ticket: Ticket, amount_minor: int) -> None:
-    """From here until the refund is booked, its invoice owes this much back."""
+    """Take this much of the account's credit for a refund.
+
+    From here until the refund is booked, its invoice owes this much back.
+    """
     refunds.set_from_credit(sql, ticket.id, amount_minor)
     journal.post(sql, bill.id, "credit_used", amount_minor, cause=f"{bill.next_cause}/paid out")

@@ -8,7 +8,10 @@ from settlement.payments import incidents
 
 
 async def creditable(sql: Sql, bill: Bill, other_than: str = "") -> int:
-    """Less what other tickets, and refunds that are still to be adopted, have spoken for."""
+    """How much of the invoice can still be credited.
+
+    That leaves out what other tickets, and refunds that are still to be adopted, have spoken for.
+    """
     row = await sql.one(
         """SELECT coalesce(sum(amount_minor - from_credit_minor), 0)::bigint AS minor FROM refunds r
            WHERE bill_id = %(id)s AND reserved AND id <> %(own)s

@@ -129,7 +129,10 @@ class _CreditSpent(Exception):
 
 
 async def _take_credit(sql: Sql, ticket: Ticket) -> None:
-    """Worked out again, since a run may have given credit or used it while the ticket waited."""
+    """Take the part of a refund that comes from the account's credit.
+
+    It is worked out again, since a run may have given credit or used it while the ticket waited.
+    """
     bill = await bills.load(sql, ticket.bill_id)
     credit_minor = await _from_credit(sql, ticket, bill)
     planned_minor = ticket.amount_minor if ticket.pays_back else ticket.from_credit_minor
@@ -155,7 +158,10 @@ async def seek_approval(job: Job) -> Wait | None:
 
 
 async def _locked(sql: Sql, job: Job) -> Ticket:
-    """A cancel refuses unspent refunds from the bill's thread, under the same lock."""
+    """Load the ticket, with its bill locked.
+
+    A cancel refuses unspent refunds from the bill's thread, under the same lock.
+    """
     await bills.lock(sql, (await refunds.load(sql, job.id)).bill_id)
     return await refunds.load(sql, job.id)
 

@@ -62,7 +62,10 @@ class Reduction:
 async def credit_all(
     database: Database, settings: Settings, period: str, account: str | None = None
 ) -> None:
-    """Safe to repeat: a credit note's items count as billed, so it leaves no difference behind."""
+    """Give a credit note, or ask for one, wherever a change has reduced what was billed.
+
+    Safe to repeat: a credit note's items count as billed, so it leaves no difference behind.
+    """
     async with database.session() as sql:
         await changes.drop_harmless(sql)
         changed = await changes.outstanding(sql)
@@ -83,7 +86,7 @@ async def credit(
 
 
 async def look(sql: Sql, settings: Settings, account: str, period: str = "") -> Pricing:
-    """The account beside its bills, as far as the runs have reached, or `period` does."""
+    """Price the account against its bills, as far as the runs have reached, or `period` does."""
     period = await sources.furthest(sql, period)
     gathered = await sources.gather_one(sql, settings, period, account, is_bill=False)
     return Pricing(gathered.inputs)
@@ -222,7 +225,7 @@ async def withdraw(sql: Sql, ticket: Ticket) -> None:
 
 
 async def reject(sql: Sql, settings: Settings, ticket: Ticket) -> None:
-    """Settle it, so that no run asks again."""
+    """Record a rejected reduction as settled, so that no run asks again."""
     if reduction := await of_ticket(sql, settings, ticket):
         items = [each.but(source="rejected") for each in reduction.items]
         record.settle(sql, reduction.bill.account, items, reduction.bill.id)

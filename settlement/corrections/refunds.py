@@ -122,7 +122,10 @@ async def open_ticket(
     pays_back: bool = False,
     reference: str | None = None,
 ) -> Ticket:
-    """Replaces a ticket of the same name, so check first that nothing has come of that."""
+    """Add a ticket and queue its thread.
+
+    This replaces a ticket of the same name, so check first that nothing has come of that.
+    """
     thread_id = thread_of(ticket)
     await leases.enqueue(sql, "refund", thread_id)
     sql.queue(
@@ -169,7 +172,10 @@ async def store_proposal(
 
 
 async def set_state(sql: Sql, refund_id: str, state: State, detail: str = "") -> None:
-    """A refund that fails after its credit note stays reserved: the customer is still owed it."""
+    """Change a ticket's state.
+
+    A refund that fails after its credit note stays reserved: the customer is still owed it.
+    """
     await sql.run(
         f"""UPDATE refunds r SET state = %(state)s, detail = %(detail)s,
                adopted = CASE WHEN %(state)s <> 'failed' THEN adopted END,
@@ -189,7 +195,10 @@ def set_from_credit(sql: Sql, refund_id: str, amount_minor: int) -> None:
 
 
 async def reopen(sql: Sql, ticket: Ticket, why: str) -> None:
-    """After a definite rejection. Asking again with the same ticket makes a new attempt."""
+    """Mark a refund as failed, after a definite rejection.
+
+    Asking again with the same ticket makes a new attempt.
+    """
     await attempts.supersede(sql, f"{ticket.id}/refund")
     await grants.free(sql, ticket.subject)
     bill, ticket = await bills.lock(sql, ticket.bill_id), await load(sql, ticket.id)

@@ -87,7 +87,10 @@ async def post_return(
     event: str = "refund",
     document: str | None = None,
 ) -> None:
-    """A fact can't be refused. So any part beyond what was received joins the account's balance."""
+    """Book money that has gone back.
+
+    That can't be refused, so any part beyond what was received joins the account's balance.
+    """
     position = (await bills.lock(sql, bill_id)).position
     if amount_minor <= 0 or await journal.entered(sql, cause, "returned"):
         return

@@ -95,7 +95,10 @@ async def adopt(
 
 
 async def is_used(sql: Sql, earlier: Ticket, amount_minor: int | None) -> bool:
-    """Neither a refusal that granted nothing, nor a message still unread, uses a ticket up."""
+    """Whether an earlier request has used this ticket up.
+
+    A refusal that granted nothing hasn't, and nor has a message that is still unread.
+    """
     if earlier.state == "refused":
         return await grants.find(sql, earlier.subject) is not None
     return bool(earlier.amount_minor) or amount_minor is None

@@ -12,7 +12,10 @@ from settlement.ledger.sql import Database
 
 
 async def set_hold(database: Database, account: str, signature: Signature, *, held: bool) -> None:
-    """A hold stops every charge that has not left yet, approved or not. Refunds go on."""
+    """Hold or release an account.
+
+    A hold stops every charge that has not left yet, approved or not. Refunds go on.
+    """
     if held:
         signature.need_reason()
     async with database.transaction() as sql:

@@ -15,7 +15,10 @@ from settlement.payments import follow, payments, transfers
 async def cancel(
     database: Database, settings: Settings, account: str, period: str, signature: Signature
 ) -> list[str]:
-    """Asking again is harmless, and tries a compensation that failed once more."""
+    """Have a bill cancelled and unwound.
+
+    Asking again is harmless, and tries a compensation that failed once more.
+    """
     signature.need_reason()
     async with deciding(database, Target(account, period), signature, "cancelled") as (sql, bill):
         bill.check_is_ours()

@@ -16,7 +16,7 @@ async def credit_note(
     ticket: str,
     signature: Signature,
 ) -> str:
-    """The ticket is its identity, so asking twice is asking once. Returns the ticket's thread."""
+    """Ask for a credit note, and return its ticket's thread. Asking twice is asking once."""
     signature.need_reason()
     ticket, found = (
         one_line(ticket, "ticket", most=100),

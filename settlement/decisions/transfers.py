@@ -29,7 +29,7 @@ async def record(
     fee: str | None = None,
     day: date | None = None,
 ) -> str:
-    """With no amount, it is all that is owed. Returns what was recorded, in words."""
+    """Record a payment by transfer, and say so in words. With no amount, it is all that is owed."""
     reference = one_line(reference, "reference", most=1000)
     async with deciding(database, target, signature, "paid_elsewhere", reference) as (sql, bill):
         if bill.unwinding or not bill.invoice:
@@ -99,7 +99,10 @@ async def reverse(
     signature: Signature,
     day: date | None = None,
 ) -> str:
-    """`reference` may be the transfer's key, which tells two with the same words apart."""
+    """Take back a recorded transfer.
+
+    `reference` may be the transfer's key, which tells two with the same words apart.
+    """
     signature.need_reason()
     reference = one_line(reference, "reference", most=1000)
     async with deciding(database, target, signature, "payment_reversed", reference) as (sql, _):

@@ -58,7 +58,10 @@ def from_row(row: Row) -> Document:
 
 
 def day_of_issue(bill: bills.Bill, seller: Seller) -> date:
-    """By the database's clock, so that one worker's wrong clock can't misdate a document."""
+    """Today's date for the seller.
+
+    It is by the database's clock, so that one worker's wrong clock can't misdate a document.
+    """
     return bill.loaded_at.astimezone(ZoneInfo(seller.timezone)).date()
 
 
@@ -127,7 +130,11 @@ def restate(sql: Sql, invoice: Document, *, bill_id: str, seller: str) -> None:
 
 
 def check_next_invoice_number(sql: Sql, bill: bills.Bill) -> None:
-    """Before a charge, so that a slip in the config doesn't charge and refund every customer."""
+    """Check that the bill's invoice could be numbered.
+
+    This comes before a charge, so that a slip in the config doesn't charge and refund every
+    customer.
+    """
     seller = bill.inputs.seller
     series = numbering.series(seller, "invoice", day_of_issue(bill, seller))
     sql.queue(
@@ -151,13 +158,13 @@ def series_name(series: numbering.Series) -> str:
 
 
 async def caused_by(sql: Sql, cause: str) -> Document | None:
-    """A bill's invoice has the bill's id as its cause."""
+    """The document with this cause, if any. A bill's invoice has the bill's id as its cause."""
     row = await sql.one(f"SELECT {COLUMNS} FROM documents d WHERE cause = %(cause)s", cause=cause)
     return from_row(row) if row else None
 
 
 async def all_of_bill(sql: Sql, bill_id: str) -> list[Document]:
-    """In the order of issue."""
+    """Every document of a bill, in the order of issue."""
     query = f"SELECT {COLUMNS} FROM documents d WHERE bill_id = %(id)s ORDER BY issued_at, kind"
     return list(map(from_row, await sql.all(query, id=bill_id)))
 

@@ -254,7 +254,7 @@ def _settled_by(document: Document) -> str:
 
 
 def _at_home(document: Document) -> str:
-    """The law wants the tax in the seller's own currency too."""
+    """A note of the tax in the seller's own currency, where the law wants one."""
     draft, exchange = document.draft, document.exchange
     taxes = {tax.name: tax.amount_minor for tax in draft.taxes if tax.name in HOME_TAXES}
     if document.is_opening or not exchange or not (taxes or document.seller.tax.scheme == "gst"):

@@ -31,7 +31,7 @@ def spend(
 
 
 async def give_back(sql: Sql, name: str, scope: str) -> None:
-    """Only for a call that the receiver certainly turned away unserved."""
+    """Return one unit to a budget, for a call that the receiver certainly turned away."""
     await sql.run(
         """UPDATE budgets SET spent = greatest(spent - 1, 0)
            WHERE name = %(name)s AND scope = %(scope)s""",

@@ -27,7 +27,7 @@ async def drop(sql: Sql, ids: list[str], *, keep_last: bool) -> int:
 
 
 async def start_afresh(sql: Sql, thread_id: str, flow_version: int) -> None:
-    """For checkpoints that are stale, or won't load."""
+    """Drop a thread's checkpoints, which are stale or won't load, so that it starts again."""
     await drop(sql, [thread_id], keep_last=False)
     await sql.run(
         """UPDATE threads SET start_over = start_over AND woken, flow_version = %(version)s

@@ -64,7 +64,10 @@ async def decide(
     why: str = "",
     valid_for: timedelta | None = None,
 ) -> bool:
-    """Of two decisions at once, exactly one returns True. A lapsed approval is undecided again."""
+    """Record a decision, and return whether it was the first.
+
+    Of two decisions at once, exactly one returns True. A lapsed approval is undecided again.
+    """
     return bool(
         await sql.run(
             """UPDATE grants SET decision = %(decision)s, decided_by = %(by)s, why = %(why)s,
@@ -96,7 +99,10 @@ async def revoke(sql: Sql, subject: Subject, *, by: str, why: str = "") -> bool:
 
 
 async def spend(sql: Sql, subject: Subject, on: str) -> bool:
-    """Call this in the transaction that records the intent. A replay of the same call passes."""
+    """Use up an approval, and return whether it was good.
+
+    Call this in the transaction that records the intent. A replay of the same call passes.
+    """
     return bool(
         await sql.run(
             """UPDATE grants SET spent_on = %(on)s
@@ -110,5 +116,5 @@ async def spend(sql: Sql, subject: Subject, on: str) -> bool:
 
 
 async def free(sql: Sql, subject: Subject) -> None:
-    """Only after the receiver definitely rejected what the grant was spent on."""
+    """Make a spent grant usable again, once the receiver has definitely rejected the call."""
     await sql.run("UPDATE grants SET spent_on = NULL WHERE id = %(id)s", id=subject.grant_id)

@@ -26,7 +26,10 @@ def arm(trigger: Trigger | None) -> None:
 
 
 def reach(thread_id: str, kind: str, *moments: Moment) -> None:
-    """`reply_held` comes just before a call, or just before the commit of a local change."""
+    """Pass these kill points.
+
+    `reply_held` comes just before a call, or just before the commit of a local change.
+    """
     if _trigger:
         for moment in moments:
             _trigger(thread_id, kind, moment)

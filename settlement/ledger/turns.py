@@ -18,7 +18,9 @@ IS_FREE = "pg_try_advisory_xact_lock_shared(hashtextextended(thread_id, 0))"
 async def take_turn(
     database: Database, thread_id: str, kind: str, *, locks: Database | None = None
 ) -> AsyncIterator[Claim]:
-    """The lock only saves trouble, and goes with a killed or frozen holder. The epoch is the fence.
+    """Claim a thread for the length of the block, waiting for any other holder.
+
+    The lock only saves trouble, and goes with a killed or frozen holder. The epoch is the fence.
 
     The lock is held on a connection from `locks`, or else on a new one. The thread is never due,
     so no worker takes it.

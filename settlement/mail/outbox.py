@@ -50,7 +50,7 @@ _IS_STILL_TRUE = f"""(m.kind = 'credit_note' OR EXISTS (
 
 
 def effect_kind(kind: Kind) -> str:
-    """Among effects and kill points, `invoice` is the issuing of one."""
+    """The name of this kind of mail as an effect, where `invoice` means issuing one."""
     return "invoice_mail" if kind == "invoice" else kind
 
 
@@ -66,7 +66,10 @@ def buffer(
     settled_minor: int = 0,
     recipient: str | None = None,
 ) -> None:
-    """A thread sends at most one message, whose id is also its effect's identity."""
+    """Put a message in the outbox, for this thread to send.
+
+    A thread sends at most one message, whose id is also its effect's identity.
+    """
     sql.queue(
         """INSERT INTO messages (id, thread_id, kind, bill_id, document_cause, detail, status,
                                  problem, settled_minor, recipient)
@@ -97,7 +100,10 @@ async def notify(
     status: Status = "pending",
     recipient: str | None = None,
 ) -> None:
-    """Mail can't be taken back, so each message is the last node of a thread: here, its own."""
+    """Queue a message on a thread of its own.
+
+    Mail can't be taken back, so each message is the last node of a thread.
+    """
     await leases.enqueue(sql, "notice", thread_id)
     row = await sql.one(
         """SELECT total_minor + coalesce((body ->> 'balance_minor')::bigint, 0)
@@ -114,7 +120,10 @@ async def notify(
 
 
 async def copy(sql: Sql, message_id: str) -> None:
-    """Each copy is a message of its own, so one bad address costs nobody else theirs."""
+    """Queue a copy for each `cc` address.
+
+    Each copy is a message of its own, so one bad address costs nobody else theirs.
+    """
     row = await sql.one(
         """SELECT kind, cc FROM messages m JOIN bills b ON b.id = bill_id
                JOIN accounts a ON a.id = account WHERE m.id = %(id)s AND recipient IS NULL""",
@@ -137,7 +146,10 @@ async def copy(sql: Sql, message_id: str) -> None:
 
 
 async def unsent(sql: Sql, thread_id: str) -> Message | None:
-    """None also for the receipt of a cancelled bill: `withdraw` deals with it then."""
+    """The message that this thread has still to send, if any.
+
+    A cancelled bill's receipt doesn't count: `withdraw` deals with it.
+    """
     row = await sql.one(
         f"""SELECT m.id, m.kind, m.status, m.detail, m.created_at, m.settled_minor, b.seller,
                    coalesce(m.recipient, a.email) AS recipient,
@@ -174,7 +186,7 @@ def mark(sql: Sql, message_id: str, status: Status, problem: str = "") -> None:
 
 
 async def give_up(sql: Sql, message_id: str, status: Status, problem: str) -> None:
-    """Whatever has been recorded since the message was loaded stands."""
+    """Stop trying to send a message, unless an outcome has been recorded since it was loaded."""
     await sql.run(
         """UPDATE messages SET status = %(status)s, problem = %(problem)s
            WHERE id = %(id)s AND status IN ('pending', 'sending')""",
@@ -220,7 +232,7 @@ async def has_told(sql: Sql, bill_id: str) -> bool:
 
 
 def forget_receipt(sql: Sql, bill_id: str) -> None:
-    """It isn't paid after all. A receipt that hasn't gone is written afresh when it is."""
+    """Drop the unsent receipt of a bill that isn't paid after all. It is written again later."""
     sql.queue("DELETE FROM messages WHERE thread_id = %(id)s AND status = 'pending'", id=bill_id)
 
 
@@ -234,7 +246,7 @@ async def drop_unsent(sql: Sql, bill_id: str, *kinds: Kind) -> None:
 
 
 async def withdraw(sql: Sql, bill_id: str) -> None:
-    """For a cancelled bill. A receipt that was on its way is now in doubt for good."""
+    """Drop a cancelled bill's unsent mail. A receipt that was on its way stays in doubt."""
     await drop_unsent(sql, bill_id, "receipt", "invoice", *DEMANDS)
     await sql.run(
         """UPDATE messages SET status = 'unknown', problem = %(problem)s

@@ -15,7 +15,10 @@ from settlement.payments import payments
 
 
 async def adopt(sql: Sql, settings: Settings, stray: Row, invoice: str | None) -> None:
-    """`stray` is the incident, and `invoice` the number that the forgotten run gave the bill."""
+    """Attach a stray payment to its bill.
+
+    `stray` is the incident, and `invoice` the number that the forgotten run gave the bill.
+    """
     bill, payment_id = await _locked(sql, stray.account, stray.period), stray.provider_id
     if stray.customer not in (None, bill.stripe_customer):
         raise SettlementError(

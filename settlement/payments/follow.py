@@ -86,7 +86,10 @@ def _needs_another(bill: Bill, collection: Collection) -> bool:
 
 
 async def collect_the_rest(sql: Sql, bill: Bill) -> Bill:
-    """An intent's amount is fixed, so what a credit note or a transfer leaves needs another."""
+    """Arrange to collect what a credit note or a transfer has left owing.
+
+    An intent's amount is fixed, so that needs another.
+    """
     owed_minor = bill.position.owed
     is_tiny = owed_minor < CURRENCIES[bill.currency].minimum_charge_minor
     payments.start_again(sql, bill.id, owed_minor, "carried" if is_tiny else "declined")
@@ -174,7 +177,7 @@ async def cancel_intent(job: Job, bill: Bill) -> None:
 
 
 async def _stop_creating(job: Job, bill: Bill, collection: Collection) -> None:
-    """No intent is stored, though a call to create one may be in doubt."""
+    """Stop a collection that has no stored intent, though a call to create one may be in doubt."""
     identity, found = f"{bill.intent_subject}/create", None
     async with job.claim.database.session() as sql:
         attempt = await attempts.current(sql, identity)

@@ -14,7 +14,7 @@ Kind = Literal["stray_payment", "stray_refund", "dispute", "refund_failed", "pai
 async def report_on(
     sql: Sql, bill: Bill, kind: Kind, provider_id: str, detail: str, amount_minor: int
 ) -> bool:
-    """True the first time."""
+    """Report an incident on this bill, and return whether it is new."""
     about = {name: getattr(bill, name) for name in ("seller", "account", "period", "currency")}
     return await _add(
         sql, kind=kind, provider_id=provider_id, detail=detail, amount_minor=amount_minor, **about

@@ -15,7 +15,10 @@ def imported(bill: Bill) -> str | None:
 
 
 def mandate_for(bill: Bill, method: str | None) -> str | None:
-    """A mandate belongs to one method. If it was imported alone, the provider knows which."""
+    """The account's mandate, if it can be this method's.
+
+    A mandate belongs to one method. If it was imported alone, the provider knows which.
+    """
     return bill.mandate if bill.payment_method in (None, method) else None
 
 
@@ -57,7 +60,7 @@ async def note_decline(job: Job, bill: Bill, declined: str | None) -> str | None
 
 
 def note_removal(sql: Sql, collection: Collection) -> None:
-    """A method that its customer has removed gives way to their default at once, and for good."""
+    """Record that the customer has removed this method, so that their default replaces it."""
     sql.queue(
         """INSERT INTO declined_methods (customer, method, default_then, replaced)
            VALUES (%(customer)s, %(method)s, '', true)

@@ -9,7 +9,10 @@ from settlement.ledger.sql import Sql
 
 
 def earliest_payment(period: str) -> datetime:
-    """A month is charged only after it has ended, which is at most 14 hours before UTC's end."""
+    """A moment before any payment for this period can have been made.
+
+    A month is charged only after it has ended, which is at most 14 hours before UTC's end.
+    """
     day = day_in(period) or Period.parse(period).next.first_day
     return datetime.combine(day, time(), UTC) - timedelta(days=1)
 
@@ -42,7 +45,10 @@ def prepare_try(
 
 
 def store_intent(sql: Sql, bill_id: str, intent_id: str) -> None:
-    """Compare and set. Only this id is ever confirmed, and one intent succeeds at most once."""
+    """Store the intent's id, unless there is one.
+
+    Only this id is ever confirmed, and one intent succeeds at most once.
+    """
     sql.queue(
         "UPDATE payments SET intent_id = %(intent)s WHERE bill_id = %(id)s AND intent_id IS NULL",
         id=bill_id,
@@ -51,7 +57,10 @@ def store_intent(sql: Sql, bill_id: str, intent_id: str) -> None:
 
 
 def advance(sql: Sql, bill_id: str, status: PaymentStatus) -> None:
-    """An ended payment stays as it is, so stale news changes nothing."""
+    """Record a payment's new status.
+
+    An ended payment stays as it is, so stale news changes nothing.
+    """
     sql.queue(
         """UPDATE payments SET status = %(status)s, changed_at = now(),
                retry_at = CASE %(status)s WHEN 'cancelled' THEN retry_at END
@@ -113,7 +122,7 @@ def decline(
 
 
 async def retry_now(sql: Sql, bill_id: str) -> bool:
-    """False if there is no decline that may be tried again."""
+    """Make a declined payment due now. False if there is none that may be tried again."""
     return bool(
         await sql.run(
             """UPDATE payments SET retry_at = now()

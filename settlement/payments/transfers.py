@@ -54,7 +54,7 @@ async def unreversed(sql: Sql, bill_id: str) -> list[Transfer]:
 
 
 async def of_month(sql: Sql, account: str, period: str) -> list[tuple[str, Transfer]]:
-    """With its bill's id, since one may have paid a revision that has been cancelled since."""
+    """The transfers that paid any revision of this bill, each with that revision's id."""
     query = "SELECT id FROM bills WHERE (account, period) = (%(account)s, %(period)s) ORDER BY 1"
     revisions = await sql.all(query, account=account, period=period)
     return [(row.id, each) for row in revisions for each in await unreversed(sql, row.id)]
@@ -68,7 +68,10 @@ def outstanding(bill: Bill) -> int:
 
 
 async def receive(sql: Sql, bill: Bill, transfer: Transfer) -> int:
-    """It pays what is owed, then what was written off. Return the rest, which becomes credit."""
+    """Book a transfer against a bill.
+
+    It pays what is owed, then what was written off. Return the rest, which becomes credit.
+    """
     paid_minor = transfer.settles_minor
     if transfer.withheld_minor and (paid_minor > outstanding(bill) or transfer.amount_minor < 0):
         raise SettlementError(
@@ -109,13 +112,13 @@ async def receive(sql: Sql, bill: Bill, transfer: Transfer) -> int:
 
 
 def tie_to_line(sql: Sql, transfer_ids: list[int], line_id: int) -> None:
-    """They were recorded before their line of the bank statement was."""
+    """Link transfers that were recorded by hand to their line of the bank statement."""
     query = "UPDATE transfers SET line_id = %(line)s WHERE id = ANY(%(ids)s)"
     sql.queue(query, line=line_id, ids=transfer_ids)
 
 
 async def reverse(sql: Sql, bill: Bill, transfer: Transfer, day: date | None = None) -> None:
-    """For one that was returned, or entered wrongly. Any credit that it became goes with it."""
+    """Take back a transfer that was returned or entered wrongly, with any credit that it became."""
     position, cause = bill.position, f"transfer/{transfer.id}"
     if position.received - transfer.paid_minor < position.returned:
         raise SettlementError(
@@ -161,7 +164,10 @@ async def stop_collecting(sql: Sql, bill: Bill, how: states.Closing) -> None:
 
 
 async def _catch_up(sql: Sql, bill: Bill) -> None:
-    """While a card could still pay, only the bill's own thread may change its state."""
+    """Bring the bill's state up to date after a transfer.
+
+    While a card could still pay, only the bill's own thread may change its state.
+    """
     if bill.collection and not bill.collection.is_open and not bill.unwinding:
         await settle.book(sql, await bills.load(sql, bill.id), bill.collection)
     await leases.wake(sql, bill.id)
