@@ -188,26 +188,3 @@ CHOICES: dict[str, tuple[Choice, ...]] = {
     "stray_beside_another": (_IGNORE,),
 }
 """By situation, in the order to offer them. `needs.py` says which situation a need is in."""
-
-
-def _reject(label: str, result: str, part: str = "") -> Choice:
-    flag = f" --{part}" if part else ""
-    return Choice(f"reject_{part}".rstrip("_"), label, result, f"reject {{target}}{flag} --by NAME")
-
-
-OBJECTIONS = {
-    "reading": _reject("Reject the reading", "It is priced without it, at {without}.", "reading"),
-    "discount": _reject(
-        "Limit the discount to its dates",
-        "It is worked out again, with no discount after the discount's last day.",
-        "discount",
-    ),
-    "bill": _reject("Reject the bill", "It is held, and won't be charged."),
-    "correction": _reject(
-        "Reject the correction", "What was in doubt won't be billed. The rest goes ahead."
-    ),
-    "refund": _reject("Reject the refund", "The customer doesn't get the {amount}."),
-    "credit note": _reject("Reject the credit note", "The {amount} stays on the invoice."),
-    "pay-back": _reject("Reject the pay-back", "The {amount} stays as the account's credit."),
-}
-"""What can be done in place of approving, by what the person objects to."""

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from markupsafe import Markup, escape
 
-from settlement.reports.choices import CHOICES, OBJECTIONS, Choice
+from settlement.extras.dashboard.choices import OBJECTIONS
+from settlement.reports.choices import CHOICES, Choice
 
 _LABELS = {each.action: each.label for choices in CHOICES.values() for each in choices}
 _BUTTONS = {

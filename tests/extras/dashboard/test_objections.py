@@ -2,7 +2,7 @@
 
 import pytest
 
-from settlement.reports.choices import OBJECTIONS
+from settlement.extras.dashboard.choices import OBJECTIONS
 from tests.money.helpers import credit_notes, refunded
 from tests.support.office import MONTH
 
