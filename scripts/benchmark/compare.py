@@ -89,3 +89,7 @@ def compare(bench: Bench, accounts: int, rounds: int) -> None:
         rate, spread = statistics.median(rates), f"{min(rates):.0f}-{max(rates):.0f}"
         ratio, share = rate / stock, max(shares)
         print(f"{name:30}{rate:8.1f}{spread:>12}{ratio:9.2f}{sizes[0]:11.1f}{share:14.0%}")
+    for name in ("Stock LangGraph", "Stock LangGraph, our clients"):
+        pairs = zip(results["Settlement"], results[name], strict=True)
+        ratios = sorted(ours[0] / theirs[0] for ours, theirs in pairs)
+        print(f"Settlement over {name}, by round: {', '.join(f'{each:.2f}' for each in ratios)}")
