@@ -53,12 +53,13 @@ def at_stake(difference: Difference, contract: Contract) -> Sequence[Item]:
 def _could_be_theirs(difference: Difference, contract: Contract) -> set[str]:
     """The subscriptions whose term in it either system might bill."""
     told = {row.name for row in contract.inputs.subscriptions if row.billed_through}
+    unsure = set() if difference.billed else {each.subscription for each in difference.items} - told
     return {
         term.subscription
         for term in contract.terms
         if (term.cadence, term.first_day) == (difference.group.cadence, contract.first_day)
         if term.billing_month.first_day < term.first_day == difference.group.month.first_day
-        if term.subscription not in told and not difference.billed
+        if term.subscription in unsure
     }
 
 
