@@ -5,8 +5,10 @@ credit, or an amount that was too small to collect. Nothing is edited: a negativ
 """
 
 from dataclasses import dataclass
-from datetime import date
-from typing import Literal
+from datetime import date, datetime
+from typing import Literal, cast
+
+from psycopg.types.json import Jsonb
 
 from settlement.billing.drafts import Document, Exchange
 from settlement.ledger.sql import Sql
@@ -231,6 +233,21 @@ async def held_at_stripe(sql: Sql, bill_id: str) -> int:
         id=bill_id,
     )
     return int(row.minor)
+
+
+async def close_books(
+    sql: Sql, seller: str, last_day: date, by: str, rates: dict[str, str]
+) -> datetime:
+    """Have every later entry dated after `last_day`. `rates` fixes those that entries lack."""
+    row = await sql.one(
+        """INSERT INTO closings (seller, last_day, closed_by, rates)
+           VALUES (%(seller)s, %(last_day)s, %(by)s, %(rates)s) RETURNING at""",
+        seller=seller,
+        last_day=last_day,
+        by=by,
+        rates=Jsonb(rates),
+    )
+    return cast(datetime, row.at)
 
 
 def lock_account(sql: Sql, account: str) -> None:

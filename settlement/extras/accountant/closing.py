@@ -4,7 +4,6 @@ A trigger on the journal does the fixing, by dating every later entry after the 
 need none, since they are dated when issued, and only a month that has ended can be closed.
 """
 
-import json
 from dataclasses import dataclass, replace
 from datetime import datetime, time
 from zoneinfo import ZoneInfo
@@ -12,6 +11,7 @@ from zoneinfo import ZoneInfo
 from settlement.billing.money import spoken
 from settlement.billing.periods import Period
 from settlement.billing.wording import count
+from settlement.books.journal import close_books
 from settlement.config import Settings
 from settlement.database import old_copy
 from settlement.errors import SettlementError
@@ -91,16 +91,9 @@ async def close(
             for each in entries
             if each.exchange and each.is_foreign and not each.has_own_rate
         }
-        row = await sql.one(
-            """INSERT INTO closings (seller, last_day, closed_by, rates)
-               VALUES (%(seller)s, %(last_day)s, %(by)s, %(rates)s) RETURNING at""",
-            seller=seller,
-            last_day=month.last_day,
-            by=signature.by,
-            rates=json.dumps(rates),
-        )
+        at = await close_books(sql, seller, month.last_day, signature.by, rates)
         signature.log(sql, "books", "closed", f"{seller} {month}")  # So a restore shows its loss.
-        return replace(found, closed=Closing(signature.by, row.at))
+        return replace(found, closed=Closing(signature.by, at))
 
 
 async def _count(sql: Sql, seller: str, month: Period) -> int:

@@ -71,6 +71,9 @@ AFTER_A_MOVE = {
     "payment__close": ("charged afresh", CHARGED),
     "unwind__done": ("GBP 37.20 is booked", {"state": "cancelled", "returned": 3720, "mails": 1}),
 }
+UNWINDING = {
+    "unwind__run": ("goes on", {"state": "cancelled", "refunds": 1, "returned": 3720, "mails": 1}),
+}
 BUDGETS = {
     "model_calls_per_month__budgets": ("goes on", {"state": "awaiting_approval"}),
     "charged_per_month__budgets": ("goes on", CHARGED),
@@ -79,7 +82,7 @@ REFUSALS = {
     "refused__done": ("won't be sent again", {"mails": 1}),
     "refused__retry": ("new attempt", {"mails": 1}),
 }
-PROMISES = AFTER_A_RESTORE | HOLDS | MONEY_BACK | AFTER_A_MOVE | BUDGETS | REFUSALS
+PROMISES = AFTER_A_RESTORE | HOLDS | MONEY_BACK | AFTER_A_MOVE | UNWINDING | BUDGETS | REFUSALS
 
 
 def test_no_entry_is_left_out():
@@ -290,6 +293,18 @@ async def test_after_a_move_to_another_stripe_account(office, sandbox, person):
     deciding = await person()
     await deciding.press(*AFTER_A_MOVE)
     deciding.sees_each_promise_kept(AFTER_A_MOVE)
+
+
+@pytest.mark.slow
+async def test_a_cancel_whose_refund_was_refused(office, sandbox):
+    """This has no button."""
+    office.add(*UNWINDING)
+    office.run()
+    sandbox.fault("refund", "reject")
+    office.cli(f"cancel unwind__run {MONTH} --reason Mistake", expect=3)
+    deciding = Person(office, None)
+    await deciding.press(*UNWINDING)
+    deciding.sees_each_promise_kept(UNWINDING)
 
 
 @pytest.mark.slow
