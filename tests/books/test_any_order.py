@@ -50,6 +50,7 @@ class Books(RuleBasedStateMachine):
             self.terminal.close()
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(240 + 120 * LONG)
 def test_every_customer_pays_what_they_should(postgres, sandbox, tmp_path):
     names = (f"any_order_{n}" for n in itertools.count())

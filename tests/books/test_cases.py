@@ -226,6 +226,7 @@ def test_a_correction_to_a_slow_payment_becomes_credit_once_it_is_paid(office):
     assert out_of_pocket(office) + Decimal(owed(office)) * 100 == 3480
 
 
+@pytest.mark.slow
 def test_a_correction_to_a_written_off_bill_gives_no_credit(office):
     office.add("acme", plan="starter", payment_method=DECLINED)
     usage(office, 251_000)
@@ -237,6 +238,7 @@ def test_a_correction_to_a_written_off_bill_gives_no_credit(office):
     assert office.cli("statement acme --json").json["balances"][0]["written_off"] == "34.80"
 
 
+@pytest.mark.slow
 def test_a_carried_amount_is_mailed_and_then_shown_as_collected(office):
     office.add("acme", plan="metered")
     usage(office, 2)
@@ -290,6 +292,7 @@ def test_a_refund_made_in_the_dashboard_is_adopted_with_one_command(office, noti
     assert (waiting(office), owed(office)) == ([], "0.00")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("disputed", "command", "credit"),
     [

@@ -4,6 +4,8 @@ import csv
 from datetime import timedelta
 from decimal import Decimal
 
+import pytest
+
 YEAR = {"last_day": "2025-07-31"}
 
 
@@ -59,6 +61,7 @@ def test_a_correction_costs_only_what_it_changes(seller, office):
     assert "Undone: Year plan × 2" in shown and "UK-CN-" in shown
 
 
+@pytest.mark.slow
 def test_discounts_cover_service(seller):
     seller.subscribe("three_months", "month", "09-01", end="12-31")
     seller.subscribe("first_year half twice free fixed early late limited", "year")
@@ -94,6 +97,7 @@ def test_discounts_cover_service(seller):
     assert seller.costs()["first_year"] == f"{Decimal(657) * 6 / 5:.2f}"
 
 
+@pytest.mark.slow
 def test_trials_and_what_a_later_row_keeps(seller, office):
     seller.subscribe("trial", "month", "09-25", trial_end="10-08")
     seller.subscribe("endless", "month", "09-01", trial_end="9999-12-31")
@@ -146,6 +150,7 @@ def test_a_year_from_before_the_first_month_run_waits_for_its_own_month(seller, 
     assert seller.costs() == {"acme": "840.00"}
 
 
+@pytest.mark.slow
 def test_what_is_in_doubt_waits_and_the_rest_goes_on(seller, office):
     office.configure(approval={"refunds_above": {"GBP": "300"}})
     seller.subscribe("refunded rejected", "year")
@@ -185,6 +190,7 @@ def test_what_is_in_doubt_waits_and_the_rest_goes_on(seller, office):
     assert "was rejected" in seller.run("2025-01", waiting="rejected")["rejected"]
 
 
+@pytest.mark.slow
 def test_a_cancelled_bill_stays_settled_until_it_is_billed_again(seller, office):
     seller.subscribe("gift again", "edited")
     seller.run("08")
@@ -270,6 +276,7 @@ def test_one_accounts_month_bills_nobody_else(seller, office):
     assert seller.costs() == {"theirs": "0.00", "ours": "104.40"}
 
 
+@pytest.mark.slow
 def test_what_is_settled_stays_with_its_own_subscription(seller, office):
     seller.subscribe("add_on", "year")
     seller.subscribe("ended", "starter", end="08-31")

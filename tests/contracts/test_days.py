@@ -89,6 +89,7 @@ def test_a_day_that_waits_for_approval_holds_up_no_other(seller, office):
     assert seller.costs() == {"acme": "2190.00"}
 
 
+@pytest.mark.slow
 def test_a_day_with_nothing_due_prices_nobody(seller, office):
     seller.first_period("09")
     seller.subscribe("year left grew_and_left moved_down", "year", "09-01", end="")

@@ -40,6 +40,7 @@ def test_what_the_old_system_billed_is_never_billed_again_and_the_rest_is(seller
     }
 
 
+@pytest.mark.slow
 def test_less_for_days_billed_elsewhere_is_a_credit_note_that_waits(seller, office):
     """A year from April at 25% off drops two seats for its last 182 days: 273.00, and VAT."""
     office.configure(receipts={"attach_pdf": True})

@@ -85,6 +85,7 @@ def test_an_added_models_settings_are_checked(office, old, new, said):
         Workspace.load(office.folder, {})
 
 
+@pytest.mark.slow
 def test_a_step_that_raises_or_goes_missing_holds_only_the_bill_that_needs_it(office):
     plug_in(office, calendar=DIARY)  # The name of a module of Python's own.
     office.add("acme")

@@ -43,6 +43,7 @@ def restore(url, saved):
                 link.execute(f"SELECT setval('{table}_id_seq', max(id)) FROM {table}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rebuilt", [False, True], ids=["as parked", "by an older flow"])
 @pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 def test_parked_threads_resume(release, rebuilt, tmp_path, empty_database_url):

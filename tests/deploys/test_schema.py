@@ -25,6 +25,7 @@ def test_the_migrations_produce_the_tables(database_url):
         command.check(config)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "drafted"),
     [

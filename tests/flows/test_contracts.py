@@ -50,6 +50,7 @@ def kept(office, account):
     return sum(minor for customer, minor in moved if customer == f"cus_{account}"), balance["owed"]
 
 
+@pytest.mark.slow
 def test_a_year_grows_is_billed_again_and_ends_early(office):
     office.add("acme", "leaver", plan="annual", start="2026-03-01")
     assert subtotals(office.run()) == {"acme": "365.00", "leaver": "365.00"}
@@ -107,6 +108,7 @@ def test_usage_is_corrected_beside_a_downgrade(office):
     assert paid_minor + Decimal(owed) * 100 == (fees_minor + 5_00) * 6 // 5
 
 
+@pytest.mark.slow
 def test_an_approved_change_lasts_and_a_waiver_is_not_undone(office):
     office.add("acme")
     office.add("yearly", plan="annual", start="2026-02-01")
@@ -126,6 +128,7 @@ def test_an_approved_change_lasts_and_a_waiver_is_not_undone(office):
     assert subtotals(office.run("2026-04")) == {"acme": "62.00"}
 
 
+@pytest.mark.slow
 def test_a_charge_is_billed_once_and_settled_by_a_cancelled_bill(office):
     office.add("acme")
     office.add("project", end="2026-01-31")

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.office import BASIC_MINOR, MONTH
 
 
@@ -62,6 +64,7 @@ def test_all_six_kinds_in_one_note_are_read_once_and_wait_for_approval(office, s
     assert stored["prompt_version"]
 
 
+@pytest.mark.slow
 def test_every_failure_holds_the_bill_until_a_person_acts(office, sandbox):
     office.configure(model={"timeout_seconds": 1})
     failures = ("unclear", "misquoted", "excessive", "prose", "refusal", "cut_off", "hang")

@@ -23,6 +23,7 @@ def assert_billed_once(office, names):
     assert office.mailed() == names
 
 
+@pytest.mark.slow
 def test_run_with_several_processes(office, sandbox):
     office.configure(worker={"concurrency": 2}, stripe={"timeout_seconds": 200})
     names = accounts(office, 12)
@@ -57,6 +58,7 @@ def test_a_service_takes_queued_bills_decisions_and_a_killed_workers_bills(offic
     assert office.paid() == [("acme", BASIC_MINOR), ("big", 7440)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "point", [("confirm", "after_intent"), ("confirm", "after_reply"), ("invoice", "after_reply")]
 )
@@ -105,6 +107,7 @@ def test_all_connections_end_during_the_payment_call(office, sandbox):
     assert_billed_once(office, names)
 
 
+@pytest.mark.slow
 def test_a_service_rides_out_a_postgres_restart(office, sandbox, postgres):
     names = accounts(office, 5)
     office.cli(f"run {MONTH} --queue")
@@ -117,6 +120,7 @@ def test_a_service_rides_out_a_postgres_restart(office, sandbox, postgres):
     assert_billed_once(office, names)
 
 
+@pytest.mark.slow
 def test_more_bills_at_once_than_connections(office, sandbox):
     office.configure(worker={"connections": 1})
     names = accounts(office, 40)
@@ -131,6 +135,7 @@ def test_more_bills_at_once_than_connections(office, sandbox):
     assert_billed_once(office, names)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("service", ["stripe", "smtp", "openai"])
 def test_an_outage_burns_no_budget_and_holds_no_bill(office, sandbox, service):
     office.configure(

@@ -39,6 +39,7 @@ def test_the_server_is_private_and_durable(workspace):
     assert (workspace / ".settlement/.gitignore").read_text() == "*\n"
 
 
+@pytest.mark.slow
 def test_racers_after_a_killed_first_start_share_a_server_until_the_last_leaves(workspace, clients):
     discard(workspace)
     killed = clients.start()

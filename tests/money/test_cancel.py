@@ -29,6 +29,7 @@ def cancel(office, account, expect=0):
     return office.cli(f"cancel {account} {MONTH} --reason 'Wrong plan'", expect).out
 
 
+@pytest.mark.slow
 def test_before_any_money_is_asked_for(office, sandbox):
     office.configure(approval={"above": {"GBP": "50"}})
     open_accounts(office, queued={}, held={}, large={"plan": "double"})
@@ -174,6 +175,7 @@ def test_the_order_and_a_compensation_that_fails(office, sandbox):
     ]
 
 
+@pytest.mark.slow
 def test_a_refund_that_stripe_will_never_make_or_cannot_account_for(office, sandbox):
     bill(office, "unsure", disputed="pm_card_createDispute")
     sandbox.fault("refund", "error_before", only="cus_unsure")

@@ -212,6 +212,7 @@ def test_months_before_the_first_are_refused(office):
     assert office.run(APRIL)["acme"]["state"] == "paid"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", ["documents", "checkpoints", "thread_log"])
 def test_a_full_disk_is_named_and_burns_no_budget(office, table):
     office.configure(budgets={"entries_per_thread": 2}, worker={"patience_seconds": 1})

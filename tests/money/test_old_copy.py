@@ -96,6 +96,7 @@ def test_a_month_does_not_charge_again_for_a_lost_day(office, backup):
     assert office.sql("SELECT state FROM bills") == [("paid",)] * 4
 
 
+@pytest.mark.slow
 def test_every_series_carries_on_after_its_lost_numbers(office, backup):
     open_accounts(office, acme=TERMS, bolt=TERMS)
     office.run("2026-02")

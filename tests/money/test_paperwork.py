@@ -96,6 +96,7 @@ def test_a_statement_as_a_pdf(office):
     assert "Can't write" in office.cli("statement acme --pdf no/such.pdf", expect=1).err
 
 
+@pytest.mark.slow
 def test_erasing_leaves_personal_data_only_on_the_documents(office):
     person = {"name": "Zedward Q", "email": "zed@example.com", "address": "9 Zed Lane"}
     office.add("acme", **person, cc="zed.too@example.com", **TERMS)

@@ -52,6 +52,7 @@ def test_a_ticket_is_one_refund_with_one_credit_note_and_one_notice(office, sand
     assert audit_kinds(office) == []
 
 
+@pytest.mark.slow
 def test_above_the_threshold_a_second_person_decides(office):
     office.configure(approval={"refunds_above": {"GBP": "10"}})
     invoice = bill(office, "acme")["acme"]
@@ -91,6 +92,7 @@ def test_racing_refunds_never_exceed_the_payment(office, sandbox):
     assert len(sent(office, "refund")) == 2  # The ledger refused the third, before Stripe had to.
 
 
+@pytest.mark.slow
 def test_a_definite_rejection_frees_the_grant(office, sandbox):
     office.configure(approval={"refunds_above": {"GBP": "5"}})
     invoice = bill(office, "acme")["acme"]
@@ -165,6 +167,7 @@ def test_a_refund_that_stays_pending_for_days(office, sandbox):
     assert office.mailed("credit_note") == ["acme"]
 
 
+@pytest.mark.slow
 def test_a_refund_that_succeeds_and_then_fails_is_reopened(office):
     invoice = bill(office, acme="pm_card_refundFail")["acme"]
     refund(office, invoice, "30", "T-1")

@@ -141,6 +141,7 @@ def test_a_failed_card_is_told_what_to_do(office):
     assert (office.paid(), kinds(office, "moved")) == ([], ["payment_failed"])
 
 
+@pytest.mark.slow
 def test_a_payment_counts_once_across_a_rebill_and_a_bank_statement(office):
     invoices = bill(office, acme=TERMS, bolt=TERMS, wrong=TERMS)
     pay(office, "acme", "A --amount 20")
@@ -184,6 +185,7 @@ def test_a_reversal_puts_the_debt_back_where_it_was(office, sandbox):
     assert (totals(office, "nearly")["owed"], audit_kinds(office)) == ("37.20", ["incident"])
 
 
+@pytest.mark.slow
 def test_an_invoice_on_terms_keeps_its_number_through_a_restore(office, sandbox, backup):
     open_accounts(office, acme=TERMS, card="pm_card_visa")
     backup.take()

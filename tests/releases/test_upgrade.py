@@ -3,6 +3,8 @@
 from collections import Counter
 from datetime import timedelta
 
+import pytest
+
 from tests.releases.saved import APRIL, MARCH, MAY, account, key_paths, recorded, restored
 
 RELEASE = "e263684"
@@ -84,6 +86,7 @@ def findings(audit):
     return {(each["kind"], each["account"]) for each in audit["findings"]}
 
 
+@pytest.mark.slow
 def test_a_released_database_is_opened_finished_and_billed_again(tmp_path, empty_database_url):
     then = recorded(RELEASE)
     with restored(RELEASE, tmp_path, empty_database_url) as desk:

@@ -21,6 +21,7 @@ def alerts(office):
     return [f"{mail.subject}\n{text_of(mail)}" for mail in mails_to(office, "finance")]
 
 
+@pytest.mark.slow
 def test_staff_are_told_once_of_what_is_new_and_daily_of_what_still_waits(office, sandbox):
     office.configure(approval={"above": {"GBP": "50"}})
     office.add("large", plan="double")

@@ -100,6 +100,7 @@ def test_a_file_that_is_no_backup_creates_nothing(tmp_path):
     assert not has_database(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_restore_killed_before_the_swap_leaves_the_old_ledger(dump, workspace, clients):
     shutil.copy(dump, workspace / "source.dump")
     assert clients.start(RESTORE_AND_DIE).wait() == -signal.SIGKILL

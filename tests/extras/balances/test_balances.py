@@ -33,6 +33,7 @@ def books(office):
     return dict(rows)
 
 
+@pytest.mark.slow
 def test_old_debts_are_chased_paid_and_written_off_and_credit_is_used(office):
     office.configure(receipts={"attach_pdf": True})
     office.add("acme", "bolt", "cole")
@@ -110,6 +111,7 @@ def test_a_wrong_file_is_taken_back_and_its_numbers_are_free_again(office):
     office.cli("check")
 
 
+@pytest.mark.slow
 def test_rows_that_cannot_be_right_are_refused_by_line(office):
     office.add("acme")
     office.run()

@@ -55,6 +55,7 @@ async def test_every_route_needs_the_token_and_our_host_name(serve):
         assert elsewhere.status == 421
 
 
+@pytest.mark.slow
 async def test_a_browser_sends_no_other_local_server_the_cookie(serve, tab):
     heard = []
 

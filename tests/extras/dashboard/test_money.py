@@ -30,6 +30,7 @@ def refused(page, words):
     return page.status == 409 and "Nothing was recorded" in page.text and words in page.text
 
 
+@pytest.mark.slow
 async def test_payments_and_credit_notes(office, visitor):
     invoices = bill(office, parts=ON_TERMS, raced=ON_TERMS, large=ON_TERMS, credited=ON_TERMS)
     ((today,),) = office.sql("SELECT now()::date")

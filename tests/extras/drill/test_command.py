@@ -145,6 +145,7 @@ def test_a_failing_chaos_saves_its_schedule(terminal):
     assert saved["trail"]["effect_log"] and saved["trail"]["sandbox"]["charges"]
 
 
+@pytest.mark.slow
 def test_a_forks_new_compensation_can_be_drilled(terminal):
     said = terminal.run("--at free_licence.reply_held --json", rig="new compensation")
     assert json.loads(said)["drills"][0]["scenario"] == "rebilled"

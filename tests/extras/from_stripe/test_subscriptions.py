@@ -63,6 +63,7 @@ def asked(sandbox, operation):
     return [each for each in sandbox.records().requests if each.operation == operation]
 
 
+@pytest.mark.slow
 def test_a_company_moves_in_and_is_billed_from_where_stripe_stopped(office, sandbox):
     quarter_off = discount("LOYAL", "2025-03-20", percent_off=25)
     trial = {"status": "trialing", "trial_end": noon("2026-03-10")}

@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from tests.support.office import BASIC_MINOR, MONTH
 
 
@@ -10,6 +12,7 @@ def uninstall_temporal():
     sys.modules["temporalio"] = None
 
 
+@pytest.mark.slow
 def test_the_extra_is_needed_only_once_an_address_is_set(office):
     office.add("acme")
     office.cli(f"run {MONTH}", prepare=uninstall_temporal)
