@@ -67,6 +67,17 @@ async def save(sql: Sql, accounts: Sequence[Account], import_id: int) -> None:
     )
 
 
+async def restore(sql: Sql, import_id: int) -> None:
+    """Give the accounts that an import updated their earlier details."""
+    columns = ", ".join((*Account._fields[1:], "import_id"))
+    await sql.run(
+        f"""UPDATE accounts
+            SET ({columns}) = (SELECT {columns} FROM jsonb_populate_record(NULL::accounts, was))
+            FROM replaced_rows r WHERE r.import_id = %(id)s AND r.account = id""",
+        id=import_id,
+    )
+
+
 async def check_exists(sql: Sql, account: str) -> None:
     if not await sql.run("SELECT FROM accounts WHERE id = %(id)s", id=account):
         raise SettlementError(f"There is no account {account!r}. Check its spelling, or import it.")
@@ -88,6 +99,20 @@ async def sharing_a_customer(sql: Sql) -> set[str]:
            GROUP BY stripe_customer HAVING count(*) > 1"""
     )
     return {row.id for row in rows}
+
+
+async def erase(sql: Sql, account: str, mark: str, hold: str) -> None:
+    """Blank its details. The hold stops any further bill from going out with no name on it."""
+    sql.queue("DELETE FROM replaced_rows WHERE account = %(id)s AND was ? 'email'", id=account)
+    sql.queue(
+        """UPDATE accounts SET name = %(mark)s, address = %(mark)s, email = '', cc = '{}',
+               tax_id = NULL, po_number = NULL, payment_method = NULL, mandate = NULL,
+               import_id = NULL, hold = %(hold)s
+           WHERE id = %(id)s""",
+        id=account,
+        mark=mark,
+        hold=hold,
+    )
 
 
 async def customer(sql: Sql, account: str) -> Customer:

@@ -231,3 +231,32 @@ async def change_subscription(
     await replace(
         sql, Subscription, [id for row, id in stored.items() if row not in rows], new, None
     )
+
+
+async def erase_notes(sql: Sql, account: str, period: str, mark: str) -> None:
+    """Put one mark in place of all the month's notes, if it has any."""
+    await sql.run(
+        """WITH replaced AS (
+               DELETE FROM replaced_rows
+               WHERE account = %(account)s AND was ->> 'period' = %(period)s AND was ? 'note'
+           ), erased AS (
+               DELETE FROM notes WHERE account = %(account)s AND period = %(period)s
+               RETURNING account, period)
+           INSERT INTO notes (account, period, note) SELECT DISTINCT *, %(mark)s FROM erased""",
+        account=account,
+        period=period,
+        mark=mark,
+    )
+
+
+async def erase_words(sql: Sql, account: str, mark: str) -> None:
+    """Erase all that people wrote about the account."""
+    for (period,) in await sql.all("SELECT period FROM notes WHERE account = %(id)s", id=account):
+        await erase_notes(sql, account, period, mark)
+    sql.queue("UPDATE adjustments SET reason = '' WHERE account = %(id)s", id=account)
+    sql.queue("DELETE FROM replaced_rows WHERE account = %(id)s AND was ? 'note'", id=account)
+    sql.queue(
+        """UPDATE replaced_rows SET was = jsonb_set(was, '{reason}', '""', false)
+           WHERE account = %(id)s""",
+        id=account,
+    )

@@ -350,3 +350,7 @@ def note_successor(sql: Sql, bill_id: str, payment_id: str, sequence: int | None
         payment=payment_id,
         sequence=sequence,
     )
+
+
+def note_reissue(sql: Sql, bill_id: str, cause: str) -> None:
+    sql.queue("UPDATE bills SET reissued_as = %(cause)s WHERE id = %(id)s", id=bill_id, cause=cause)

@@ -20,7 +20,7 @@ from settlement.ledger.killpoints import reach
 from settlement.ledger.pauses import Hold
 from settlement.ledger.sql import Sql
 from settlement.notes.ask import ask
-from settlement.notes.read import read_notes
+from settlement.notes.read import ERASED, read_notes
 
 
 async def pin_inputs(job: Job) -> Bill:
@@ -191,3 +191,32 @@ async def reopen(sql: Sql, bill: Bill, *, reading: Reading | None, keep_inputs: 
         keep=keep_inputs,
     )
     await leases.wake(sql, bill.id)
+
+
+async def erase_notes(sql: Sql, bill: Bill) -> None:
+    """Erase the bill's copy of its notes. Their reading stays, since it explains the amount."""
+    if not bill.is_pinned or not bill.inputs.notes:
+        return
+    unquoted = tuple(each.model_copy(update={"quote": ""}) for each in bill.adjustments)
+    reading = bill.reading and bill.reading.model_copy(
+        update={"adjustments": unquoted, "problem": bill.reading.problem and ERASED}
+    )
+    inputs = bill.inputs.model_copy(update={"notes": (ERASED,)})
+    await sql.run(
+        "UPDATE bills SET inputs = %(inputs)s, reading = %(reading)s WHERE id = %(id)s",
+        id=bill.id,
+        inputs=inputs.model_dump_json(exclude_none=True),
+        reading=reading and reading.model_dump_json(),
+    )
+
+
+def erase_customer(sql: Sql, bill: Bill) -> None:
+    """Erase the bill's copy of the customer, apart from what decides the tax."""
+    if not bill.is_pinned:
+        return
+    unnamed = {"name": ERASED, "address": ERASED, "email": "", "po_number": None}
+    inputs = bill.inputs.model_copy(
+        update={"customer": bill.inputs.customer.model_copy(update=unnamed)}
+    )
+    query = "UPDATE bills SET inputs = %(inputs)s WHERE id = %(id)s"
+    sql.queue(query, id=bill.id, inputs=inputs.model_dump_json(exclude_none=True))

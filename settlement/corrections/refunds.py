@@ -11,6 +11,7 @@ from settlement.errors import SettlementError
 from settlement.ledger import attempts, grants, leases
 from settlement.ledger.grants import Subject
 from settlement.ledger.sql import Sql
+from settlement.notes.read import ERASED
 
 State = Literal[
     "requested", "awaiting_approval", "granted", "processing", "refunded", "failed", "refused"
@@ -192,6 +193,20 @@ async def set_state(sql: Sql, refund_id: str, state: State, detail: str = "") ->
 def set_from_credit(sql: Sql, refund_id: str, amount_minor: int) -> None:
     query = "UPDATE refunds SET from_credit_minor = %(amount)s WHERE id = %(id)s"
     sql.queue(query, id=refund_id, amount=amount_minor)
+
+
+async def erase_messages(sql: Sql, ids: list[str]) -> int:
+    """Erase what the customers wrote to ask for these refunds.
+
+    The model's reason, and its failed proposals, can repeat the message.
+    """
+    return await sql.run(
+        """UPDATE refunds SET message = %(erased)s, quote = '', reason = '',
+               detail = CASE WHEN amount_minor IS NULL THEN %(erased)s ELSE detail END
+           WHERE id = ANY(%(ids)s)""",
+        ids=ids,
+        erased=ERASED,
+    )
 
 
 async def reopen(sql: Sql, ticket: Ticket, why: str) -> None:

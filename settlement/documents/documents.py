@@ -129,6 +129,11 @@ def restate(sql: Sql, invoice: Document, *, bill_id: str, seller: str) -> None:
     )
 
 
+def drop_restated(sql: Sql, bill_id: str) -> None:
+    """Delete an old invoice's copy. Postgres refuses this for any document that we numbered."""
+    sql.queue("DELETE FROM documents WHERE bill_id = %(id)s", id=bill_id)
+
+
 def check_next_invoice_number(sql: Sql, bill: bills.Bill) -> None:
     """Check that the bill's invoice could be numbered.
 

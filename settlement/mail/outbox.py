@@ -254,3 +254,10 @@ async def withdraw(sql: Sql, bill_id: str) -> None:
         id=bill_id,
         problem=IN_DOUBT,
     )
+
+
+def erase_addresses(sql: Sql, bill_id: str) -> None:
+    """Erase who its mail went to, and the mail server's replies, which can quote the address."""
+    sql.queue(
+        "UPDATE messages SET recipient = NULL, problem = '' WHERE bill_id = %(id)s", id=bill_id
+    )

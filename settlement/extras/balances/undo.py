@@ -66,8 +66,7 @@ async def _take_back_debt(sql: Sql, settings: Settings, bill_id: str, signature:
     states.move(sql, bill.id, "cancelling", "Its import was taken back.")
     states.move(sql, bill.id, "cancelled", "Its import was taken back.")
     await outbox.withdraw(sql, bill.id)
-    # Postgres refuses this for any document that we numbered.
-    sql.queue("DELETE FROM documents WHERE bill_id = %(id)s", id=bill.id)
+    documents.drop_restated(sql, bill.id)
     signature.log(sql, bill.id, "cancelled", "Its import was taken back")
     await leases.wake(sql, bill.id)
     chased = ", of which they have had mail" * await outbox.has_told(sql, bill.id)

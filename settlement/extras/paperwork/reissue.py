@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from settlement.accounts import accounts
 from settlement.billing.drafts import Draft, Line
 from settlement.billing.tax import levy
+from settlement.bills import bills
 from settlement.bills.bills import Bill
 from settlement.config import Settings
 from settlement.documents import documents
@@ -52,7 +53,7 @@ async def reissue(sql: Sql, settings: Settings, bill: Bill, reason: str) -> None
     )
     due_on = bill.due_on or old.issued_on
     documents.issue(sql, new, cause=cause, bill_id=bill.id, seller=bill.seller, due_on=due_on)
-    sql.queue("UPDATE bills SET reissued_as = %(cause)s WHERE id = %(id)s", id=bill.id, cause=cause)
+    bills.note_reissue(sql, bill.id, cause)
     detail = f"It replaces invoice {old.number}. Whatever you paid of that counts towards this."
     await outbox.notify(sql, f"{cause}/credit", "credit_note", bill.id, f"{cause}/credit")
     await outbox.notify(sql, cause, "invoice", bill.id, cause, detail=detail)

@@ -1,13 +1,14 @@
 """Remove a former customer's personal data, as far as the law lets a seller."""
 
-from settlement.accounts import accounts
-from settlement.bills import bills
+from settlement.accounts import accounts, agreements
+from settlement.bills import bills, draft
 from settlement.corrections import refunds
 from settlement.errors import SettlementError
-from settlement.extras.retention import columns
 from settlement.gate import Signature
 from settlement.ledger import checkpoints
 from settlement.ledger.sql import Database, Sql
+from settlement.mail import outbox
+from settlement.notes.read import ERASED
 from settlement.reports import needs, timeline
 
 GONE = (
@@ -33,15 +34,15 @@ async def erase(database: Database, account: str, signature: Signature) -> None:
         periods = {bill.period for bill in its_bills}
         threads = [t for period in periods for t in await timeline.threads(sql, account, period)]
         await _check_has_left(sql, account, threads)
-        await columns.erase_account(sql, account, f"Erased ({signature.by})")
-        await columns.erase_words(sql, account)
+        await accounts.erase(sql, account, ERASED, f"Erased ({signature.by})")
+        await agreements.erase_words(sql, account, ERASED)
         for bill in its_bills:
-            columns.erase_pinned_customer(sql, bill)
-            await columns.erase_pinned_notes(sql, await bills.load(sql, bill.id))
-            columns.erase_addresses(sql, bill.id)
+            draft.erase_customer(sql, bill)
+            await draft.erase_notes(sql, await bills.load(sql, bill.id))
+            outbox.erase_addresses(sql, bill.id)
             signature.log(sql, bill.id, "erased")
         asked = await refunds.select(sql, "account = %(id)s AND message IS NOT NULL", id=account)
-        await columns.erase_messages(sql, [ticket.id for ticket in asked])
+        await refunds.erase_messages(sql, [ticket.id for ticket in asked])
         conversations = await sql.all(
             "SELECT thread_id FROM thread_log WHERE event = 'opened' AND detail = %(id)s",
             id=account,

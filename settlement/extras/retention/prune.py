@@ -4,10 +4,11 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import timedelta
 
-from settlement.bills import bills
+from settlement.accounts import agreements
+from settlement.bills import bills, draft
 from settlement.bills.bills import Bill
 from settlement.config.settings import RetentionSettings
-from settlement.extras.retention import columns
+from settlement.corrections import refunds
 from settlement.ledger import checkpoints
 from settlement.ledger.sql import Database, Sql
 from settlement.notes.read import ERASED
@@ -58,7 +59,7 @@ async def prune(database: Database, retention: RetentionSettings, *, dry_run: bo
         for bill_id in ids:
             await _erase_notes(sql, await bills.load(sql, bill_id))
     async for sql, ids in finished(f"{_IS_OLD} AND {_HAS_MESSAGE}", retention.note_days):
-        pruned.refund_messages += await columns.erase_messages(sql, ids)
+        pruned.refund_messages += await refunds.erase_messages(sql, ids)
 
     if not dry_run and pruned != Pruned():
         # The local server never runs for long enough to get round to this by itself.
@@ -97,5 +98,5 @@ async def _batches(
 async def _erase_notes(sql: Sql, bill: Bill) -> None:
     """A mark takes their place, so a month billed again is held, not billed as if unnoted."""
     if (await bills.find(sql, bill.account, bill.period)).id == bill.id:
-        await columns.erase_notes(sql, bill.account, bill.period)
-    await columns.erase_pinned_notes(sql, bill)
+        await agreements.erase_notes(sql, bill.account, bill.period, ERASED)
+    await draft.erase_notes(sql, bill)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from settlement.accounts.imports import load_all
 from settlement.cli.common import (
     AnyByOption,
     ConfigOption,
@@ -15,7 +16,6 @@ from settlement.cli.common import (
 )
 from settlement.cli.output import count, print_json, say, table
 from settlement.extras.undo_import import undo_import as decision
-from settlement.extras.undo_import.history import load_all
 from settlement.importing.report import listed
 
 

@@ -3,9 +3,8 @@
 Each kind of file has a table of the same name, whose rows carry the id of their import.
 """
 
-from settlement.accounts import agreements
-from settlement.accounts.accounts import Account
-from settlement.extras.undo_import.history import Import
+from settlement.accounts import accounts, agreements
+from settlement.accounts.imports import Import
 from settlement.ledger.sql import Sql
 
 # When a later import's row `new` stands in the place of the replaced row `old`.
@@ -75,7 +74,7 @@ async def take_back(sql: Sql, imported: Import, undo_id: int) -> tuple[int, int]
             undo=undo_id,
         )
     if table == "accounts":
-        await _restore_accounts(sql, imported.id)
+        await accounts.restore(sql, imported.id)
         removed = await sql.run(
             """DELETE FROM accounts a WHERE import_id = %(id)s
                AND NOT EXISTS (SELECT FROM bills WHERE account = a.id)
@@ -95,14 +94,3 @@ async def take_back(sql: Sql, imported: Import, undo_id: int) -> tuple[int, int]
         await agreements.mark_changed(sql, table, returned, id=imported.id)
     restored = await sql.run("DELETE FROM replaced_rows WHERE import_id = %(id)s", id=imported.id)
     return removed, restored
-
-
-async def _restore_accounts(sql: Sql, import_id: int) -> None:
-    """Give the accounts that an import updated their earlier details."""
-    columns = ", ".join((*Account._fields[1:], "import_id"))
-    await sql.run(
-        f"""UPDATE accounts
-            SET ({columns}) = (SELECT {columns} FROM jsonb_populate_record(NULL::accounts, was))
-            FROM replaced_rows r WHERE r.import_id = %(id)s AND r.account = id""",
-        id=import_id,
-    )

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from psycopg import Rollback
 
 from settlement.accounts import changes, imports
+from settlement.accounts.imports import Import
 from settlement.bills import bills
 from settlement.bills.bills import Bill
 from settlement.bills.draft import reopen
 from settlement.config import Settings
 from settlement.errors import AlreadyRecorded, SettlementError
-from settlement.extras.undo_import import history
 from settlement.extras.undo_import import rows as undo
-from settlement.extras.undo_import.history import Import
 from settlement.gate import Signature
 from settlement.importing import effects, kinds
 from settlement.importing.files import STORES
@@ -53,9 +52,9 @@ async def undo_import(
 ) -> Undone:
     async with database.long_transaction() as sql:
         await imports.take_turn(sql)
-        known = await history.load_all(sql)
+        known = await imports.load_all(sql)
         undone = Undone(await _undoable(sql, known, import_id))
-        undo_id = await history.begin_undo(sql, undone.imported, signature.by, signature.why)
+        undo_id = await imports.begin_undo(sql, undone.imported, signature.by, signature.why)
         if (kind := undone.imported.kind) not in STORES:
             if (added := kinds.find(kind)) is None:
                 raise SettlementError(f"Undoing {kind} needs the extra that read it. Put it back.")
