@@ -101,7 +101,8 @@ def test_notes_are_erased_everywhere_and_amounts_stand(office, sandbox):
     assert office.status() == bills
 
     office.use("late", 100)  # Re-rated with the note's discount: 10.00 less a tenth.
-    assert office.run("2026-04", expect=None)["late"]["subtotal"] == "40.00"
+    april = office.run("2026-04", expect=None)["late"]
+    assert (april["subtotal"], april["discount"], april["total"]) == ("41.00", "1.00", "48.00")
     office.cli(f"cancel again {MONTH} --reason wrong")
     office.cli(f"rebill again {MONTH} --by finance-lead", expect=None)
     again = office.run(expect=3)["again"]
