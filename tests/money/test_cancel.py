@@ -109,8 +109,10 @@ def test_declined_paid_and_partly_refunded_bills(office, sandbox):
 
 @pytest.mark.slow
 def test_balances_go_back_and_the_month_is_billed_again_only_on_request(office):
-    open_accounts(office, carried={"plan": "metered"}, zero={"plan": "metered"}, credit={})
+    open_accounts(office, carried={"plan": "metered"}, zero={}, credit={})
     office.use("carried", 1)
+    free = {"kind": "percent_off", "value": 100, "first_day": f"{MONTH}-01", "months": 1}
+    office.load("adjustments", free | {"account": "zero"})
     office.cli("credit credit --amount 10 --currency GBP --ticket C-1 --reason Prepaid")
     assert states(office.run()) == {"carried": "carried", "zero": "paid", "credit": "paid"}
     assert (balance(office, "carried"), balance(office, "credit")) == (12, 0)
