@@ -88,7 +88,7 @@ def test_every_single_point(terminal):
     assert set(drills) == points | {f"webhook.{moment}" for moment in MOMENTS[:-1]}
     expected = {"plain": (1, 1, 0), "noted": (1, 1, 0), "refunded": (1, 1, 1)}
     expected |= {"declined": (0, 1, 0), "abandoned": (0, 1, 0), "rebilled": (2, 2, 1)}
-    expected |= {"terms": (0, 1, 0), "told": (1, 1, 0)}
+    expected |= {"terms": (0, 1, 0), "told": (1, 1, 0), "leaver": (1, 1, 0)}
     for drill in drills.values():
         assert (drill["charges"], drill["invoices"], drill["refunds"]) == expected[
             drill["scenario"]

@@ -369,7 +369,7 @@ def test_a_period_may_end_before_first_period_or_begin_in_it(office):
     assert "early" not in section(report, "to be cancelled")
     bills = office.cli("preview 2026-03 --json").json["bills"]
     assert {e["account"]: (e["total"], e["flags"]) for e in bills if e["total"] != "0.00"} == {
-        "early": ("74.40", []),
+        "early": ("93.00", []),  # From 15 February, which Stripe has not billed.
         "first": ("438.00", []),
         "late": ("23.44", []),  # 21 days of April.
     }
