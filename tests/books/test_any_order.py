@@ -77,6 +77,7 @@ def test_every_customer_pays_what_they_should(postgres, sandbox, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_judge_counts_a_payment_whose_command_died_after_recording_it(office, sandbox):
     (office.folder / "settlement.toml").write_text(CONFIG.replace('"drill"', '"london"'))
     terminal = Terminal(main, office.workspace)

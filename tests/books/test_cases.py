@@ -65,6 +65,7 @@ def cancel(office, month=MONTH, expect=0):
     return office.cli(f"cancel acme {month} --reason Wrong", expect)
 
 
+@pytest.mark.slow
 def test_correcting_a_month_that_was_never_invoiced_gives_no_credit(office):
     office.configure(approval={"above": {"GBP": "1000"}})
     usage(office, 2_501_000)
@@ -106,6 +107,7 @@ def test_a_refund_paid_by_hand_counts_against_a_cancel(office):
     assert (refunded(office), owed(office)) == ([("acme", 480)], "0.00")
 
 
+@pytest.mark.slow
 def test_a_cancel_finds_a_refund_that_failed_unnoticed(office):
     refund_that_fails(office)
     cancel(office)
@@ -128,6 +130,7 @@ def test_a_fixed_discount_is_given_once_through_a_correction_and_a_rebill(office
     assert (out_of_pocket(office), owed(office)) == (6960, "0.00")
 
 
+@pytest.mark.slow
 def test_an_approval_covers_the_balance_too(office):
     office.add("acme", plan="metered")
     usage(office, 2)
@@ -142,6 +145,7 @@ def test_an_approval_covers_the_balance_too(office):
     assert office.paid() == [("acme", 144)]
 
 
+@pytest.mark.slow
 def test_late_usage_in_another_currency_is_reported_and_holds_nothing(office):
     usage(office, 1000)
     office.run()
@@ -162,6 +166,7 @@ def test_late_usage_in_another_currency_is_reported_and_holds_nothing(office):
     assert office.status(APRIL)["acme"]["state"] == "paid"
 
 
+@pytest.mark.slow
 def test_a_leaver_gets_a_credit_note_that_names_the_invoice(office):
     office.add("acme", plan="starter", end=f"{MONTH}-31")
     usage(office, 6000)
@@ -252,6 +257,7 @@ def test_a_carried_amount_is_mailed_and_then_shown_as_collected(office):
     assert (office.status()["acme"]["state"], owed(office)) == ("carried", "0.24")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "state"),
     [("write-off --reason Fraud", "written_off"), ("record-payment --reference 0042", "paid")],
@@ -269,6 +275,7 @@ def test_a_lost_dispute_is_owed_again(office, command, state):
     assert office.paid() == [("acme", 3480)]
 
 
+@pytest.mark.slow
 def test_a_won_dispute_closes_itself(office):
     office.run()
     dispute = office.sandbox.dispute(intent(office, "acme").id)
@@ -277,6 +284,7 @@ def test_a_won_dispute_closes_itself(office):
     assert (office.run()["acme"]["state"], owed(office)) == ("paid", "0.00")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noticed_by", ["audit", "reconcile"])
 def test_a_refund_made_in_the_dashboard_is_adopted_with_one_command(office, noticed_by):
     office.run()
@@ -341,6 +349,7 @@ def test_the_totals_add_up_on_screen_and_tie_to_stripe(office):
         assert sum(Decimal(row["amount"]) for row in csv.DictReader(file)) == Decimal("51.60")
 
 
+@pytest.mark.slow
 def test_a_total_that_would_overflow_is_held_until_it_is_corrected(office):
     office.edit_config('unit_price = "0.002"', 'unit_price = "1000000"')
     usage(office, 10**14)

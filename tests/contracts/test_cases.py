@@ -256,6 +256,7 @@ def test_the_audit_finds_a_day_billed_twice_and_a_day_left_out(seller, office):
     assert "31 August 2024" in findings[1]["detail"]
 
 
+@pytest.mark.slow
 def test_running_a_month_again_keeps_its_late_charges_and_usage(seller, office):
     seller.subscribe("charged", "month")
     seller.subscribe("metered", "metered_year")
@@ -267,6 +268,7 @@ def test_running_a_month_again_keeps_its_late_charges_and_usage(seller, office):
     assert seller.costs() == {"charged": "840.00", "metered": "558.00"}
 
 
+@pytest.mark.slow
 def test_one_accounts_month_bills_nobody_else(seller, office):
     seller.subscribe("theirs", "year", "09-15")
     seller.subscribe("ours", "starter")

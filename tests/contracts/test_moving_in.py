@@ -8,6 +8,7 @@ def september(seller):
     seller.first_period("09")
 
 
+@pytest.mark.slow
 def test_what_the_old_system_billed_is_never_billed_again_and_the_rest_is(seller):
     seller.subscribe("renews renews_unsure", "year", "2023-09-01")
     seller.subscribe("monthly monthly_unsure", "month", "03-01")

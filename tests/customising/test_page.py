@@ -37,6 +37,7 @@ def test_the_toy_bank_passes_the_contract_suite(tmp_path):
     assert " passed" in report and "skipped" not in report
 
 
+@pytest.mark.slow
 def test_the_ledger_alone_opens_one_ticket_despite_a_kill(tmp_path, empty_database_url):
     copy(tmp_path, "settlement/__init__.py", "settlement/ledger")
     (tmp_path / "repairs.py").write_text(page.FILES["repairs.py"])

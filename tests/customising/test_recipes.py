@@ -28,6 +28,7 @@ def server(office):
         yield licences
 
 
+@pytest.mark.slow
 def test_the_receipt_and_the_pricing_model(office):
     subject = office.folder / "templates/receipt.subject.txt"
     subject.parent.mkdir()

@@ -56,6 +56,7 @@ def test_a_check_that_differs_is_caught_and_drafted(database_url, tmp_path, chan
         command.check(config)
 
 
+@pytest.mark.slow
 def test_two_inits_at_once_both_succeed(office, empty_database_url):
     office.env["SETTLEMENT_DATABASE_URL"] = empty_database_url
     assert "settlement init" in office.cli(f"status {MONTH}", expect=1).err
@@ -145,6 +146,7 @@ async def test_the_urls_own_timeout_stands(database_url, extra, seconds):
         await alone.connection.close()
 
 
+@pytest.mark.slow
 def test_another_applications_tables_are_named_and_left_alone(office, empty_database_url):
     office.database_url = office.env["SETTLEMENT_DATABASE_URL"] = empty_database_url
     office.sql("CREATE TABLE subscriptions AS SELECT 1; CREATE TABLE checkpoints AS SELECT 1")

@@ -52,6 +52,7 @@ def test_billing_a_month_again_does_not_repeat_its_late_usage(office, sandbox):
     assert sum(amount for _, amount in office.paid()) - refunded == 1440
 
 
+@pytest.mark.slow
 def test_carried_amounts_and_credit_apply_after_tax(office):
     office.add("tiny", plan="metered")
     office.add("prepaid")
@@ -75,6 +76,7 @@ def test_edits_and_imports_leave_a_pinned_bill_alone(office):
     assert office.paid() == [("acme", BASIC_MINOR)]
 
 
+@pytest.mark.slow
 def test_preview_flags_swings_silence_and_unpriced_usage(office):
     office.add("swing", "silent")
     office.add("flat", plan="double")
@@ -104,6 +106,7 @@ def test_late_usage_survives_billing_both_months_again(office):
     assert office.sql("SELECT sum(total_minor) FROM bills WHERE state = 'paid'") == [(7200,)]
 
 
+@pytest.mark.slow
 def test_a_change_of_time_zone_neither_repeats_nor_drops_usage(office):
     office.add("east", plan="metered")
     office.add("west", plan="metered", timezone="Asia/Kolkata")

@@ -65,6 +65,7 @@ def hold_the_account(office):
     office.cli("hold acme --reason Review")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change", [expire, revoke, remove_the_approver, change_the_draft, hold_the_account]
 )
@@ -96,6 +97,7 @@ def test_a_hold_stops_a_charge_whose_intent_is_already_on_record(office):
     assert not office.paid()
 
 
+@pytest.mark.slow
 def test_a_rejected_bill_stays_rejected_until_it_is_redrafted(waiting):
     [shown] = waiting.cli("approvals --json").json["approvals"]
     waiting.cli(f"reject acme {MONTH} --by lead --reason 'Usage is missing'")

@@ -37,6 +37,7 @@ async def test_a_self_looping_graph_stops_at_its_cap_however_often_it_is_resumed
     assert office.sql("SELECT hold, steps FROM threads") == [("steps_per_thread", 8)]
 
 
+@pytest.mark.slow
 def test_killed_and_failed_model_calls_count(office, sandbox):
     office.add("acme")
     office.note("acme", "We agreed 10% off.")
@@ -71,6 +72,7 @@ def test_waiting_spends_nothing(office):
     assert office.sql("SELECT epoch FROM threads") == [(2,)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "budget",
     [
@@ -91,6 +93,7 @@ def test_a_cap_of_zero_admits_nothing(office, sandbox, budget):
     assert not sandbox.records().intents
 
 
+@pytest.mark.slow
 def test_racing_workers_cannot_overshoot_the_ceiling(office):
     office.configure(budgets={"charged_per_month": {"GBP": "0"}}, worker={"concurrency": 8})
     office.add(*(f"a{n}" for n in range(30)))

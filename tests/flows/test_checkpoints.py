@@ -18,6 +18,7 @@ from tests.support.processes import break_the_gate, die_after_the_gate
 BILL = f"uk/acme/{MONTH}/1"
 
 
+@pytest.mark.slow
 async def test_time_travel_and_forks_spend_nothing_twice(office, sandbox):
     office.add("acme")
     office.note("acme", "We agreed 10% off this month.")
@@ -95,6 +96,7 @@ def test_a_bug_in_a_resumed_node_is_reported_and_its_checkpoints_are_kept(office
     assert office.sql("SELECT checkpoint_id FROM checkpoints ORDER BY 1") == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("decision", "state"), [("cancel", "cancelled"), ("redraft", "awaiting_approval")]
 )

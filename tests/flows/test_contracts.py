@@ -78,6 +78,7 @@ def test_a_year_grows_is_billed_again_and_ends_early(office):
     office.cli("audit 2026-03")
 
 
+@pytest.mark.slow
 def test_a_reduction_that_waits_for_a_person_does_not_slip_onto_a_bill(office):
     office.configure(approval={"refunds_above": {"GBP": "50"}})
     office.add("acme", plan="annual", start="2026-03-01")
@@ -92,6 +93,7 @@ def test_a_reduction_that_waits_for_a_person_does_not_slip_onto_a_bill(office):
     assert kept(office, "acme") == (438_00 * 2, "-108.00")
 
 
+@pytest.mark.slow
 def test_usage_is_corrected_beside_a_downgrade(office):
     office.add("acme", plan="monthly", start="2026-03-01")
     subscribe(office, "acme", "monthly", "2026-03-01", seats=2)
@@ -143,6 +145,7 @@ def test_a_charge_is_billed_once_and_settled_by_a_cancelled_bill(office):
     assert subtotals(office.run())["acme"] == "531.00"
 
 
+@pytest.mark.slow
 def test_corrected_usage_costs_exactly_its_price_with_tax(office):
     office.add("acme", plan="inclusive")
     office.run()
@@ -154,6 +157,7 @@ def test_corrected_usage_costs_exactly_its_price_with_tax(office):
     assert kept(office, "acme") == (3 * 9_99, "0.00")
 
 
+@pytest.mark.slow
 def test_months_billed_in_arrears_are_not_billed_again_in_advance(office):
     office.add("edited")
     office.add("moved", plan="double")

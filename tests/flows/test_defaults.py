@@ -10,6 +10,7 @@ from settlement.importing.files import RowsRejected
 from tests.support.office import MONTH, account_row
 
 
+@pytest.mark.slow
 def test_a_figure_that_is_not_a_number_never_gets_the_default(office):
     office.add("acme")
     subscription = {"account": "acme", "plan": "basic", "start": "2026-02-01"}

@@ -81,6 +81,7 @@ def test_two_runs_at_once_and_a_third_after_them_change_nothing(office):
     assert office.mailed() == accounts
 
 
+@pytest.mark.slow
 def test_each_kind_of_mistake_gets_one_message_and_loses_nothing(office, sandbox):
     office.add("acme")
     good, before = dict(office.env), office.everything()
@@ -167,6 +168,7 @@ def test_the_database_refuses_to_change_history(office):
             office.sql(change)
 
 
+@pytest.mark.slow
 def test_users_text_stays_text(office, sandbox):
     account = "o'brien/ü %s [red]"
     name = "Robert'); DROP TABLE bills;-- [bold]<b>{0}"

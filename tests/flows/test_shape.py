@@ -38,6 +38,7 @@ def test_only_one_file_sets_a_bills_state():
     assert [p.name for p in SOURCE.rglob("*.py") if sets_it.search(p.read_text())] == ["states.py"]
 
 
+@pytest.mark.slow
 async def test_a_bill_makes_the_listed_transitions_and_no_others(office, database):
     office.add("acme")
     office.cli(f"run {MONTH} --queue")

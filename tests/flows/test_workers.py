@@ -36,6 +36,7 @@ def test_run_with_several_processes(office, sandbox):
     assert office.sql("SELECT count(DISTINCT name) n, count(stopped_at) FROM workers") == [(2, 2)]
 
 
+@pytest.mark.slow
 def test_a_service_takes_queued_bills_decisions_and_a_killed_workers_bills(office, sandbox):
     office.configure(approval={"above": {"GBP": "50"}}, worker={"lease_seconds": 3600})
     office.configure(stripe={"timeout_seconds": 200})
@@ -165,6 +166,7 @@ def test_a_run_gives_up_on_a_long_outage_with_one_message(office, sandbox):
     assert_billed_once(office, names)
 
 
+@pytest.mark.slow
 def test_the_request_rate_holds_across_workers(office, sandbox):
     office.configure(stripe={"requests_per_second": 10}, worker={"concurrency": 8})
     names = accounts(office, 24)
@@ -177,6 +179,7 @@ def test_the_request_rate_holds_across_workers(office, sandbox):
     assert_billed_once(office, names)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_drain_exits_0_and_leaves_nothing_unknown(office, sandbox, number):
     office.configure(worker={"concurrency": 4})

@@ -176,6 +176,7 @@ async def test_the_same_file_twice_at_once_counts_once(desk):
     assert await quantities(desk) == [5]
 
 
+@pytest.mark.slow
 async def test_neither_the_order_of_files_nor_of_rows_matters(desk):
     for seed in range(4):
         draw = random.Random(seed)

@@ -1,5 +1,6 @@
 """LangGraph's own suite for checkpointers, run on ours."""
 
+import pytest
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 
 from settlement.ledger.checkpointer import FencedSaver
@@ -19,6 +20,7 @@ class ClaimingSaver(FencedSaver):
         await super()._save({"configurable": at | {"epoch": 1}}, **columns)
 
 
+@pytest.mark.slow
 async def test_the_saver_conforms_except_that_it_redacts_errors(database):
     @checkpointer_test(name="FencedSaver")
     async def saver():

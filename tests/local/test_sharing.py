@@ -81,6 +81,7 @@ def test_ctrl_c_does_not_reach_the_server(workspace, clients):
         assert connection.execute("SELECT 1").fetchone() == (1,)
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_killed_server_comes_back_although_a_busy_backend_outlived_it(workspace):
     with local_postgres(workspace) as server:
@@ -124,6 +125,7 @@ def test_a_pid_that_now_belongs_to_another_program_is_left_alone(workspace):
         assert bystander.poll() is None
 
 
+@pytest.mark.slow
 def test_restarts_drop_connections_and_keep_what_was_committed(workspace):
     log = workspace / ".settlement/postgres.log"
     with local_postgres(workspace) as server:
@@ -137,6 +139,7 @@ def test_restarts_drop_connections_and_keep_what_was_committed(workspace):
         assert charges(server.url) == ["first", "more", "more"]
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_socket_cleaned_out_of_tmp_is_put_back(workspace):
     with local_postgres(workspace) as server:

@@ -27,6 +27,7 @@ def test_asking_whether_there_is_a_database_creates_nothing(workspace, tmp_path)
     assert not (tmp_path / "new").exists()
 
 
+@pytest.mark.slow
 def test_a_copy_has_its_own_ledger_and_says_so_once(workspace, tmp_path, caplog):
     with local_postgres(workspace) as original:
         copy = copy_workspace(workspace, tmp_path / "copy")
@@ -39,6 +40,7 @@ def test_a_copy_has_its_own_ledger_and_says_so_once(workspace, tmp_path, caplog)
     assert f"moved or copied from {workspace}" in notice
 
 
+@pytest.mark.slow
 def test_a_move_takes_the_ledger_and_a_new_workspace_in_its_place_gets_none(workspace, tmp_path):
     moved = tmp_path / "moved"
     with local_postgres(workspace) as old:

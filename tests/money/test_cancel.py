@@ -156,6 +156,7 @@ def test_a_processing_payment_and_a_pending_refund_are_waited_for(office):
     assert not office.mailed("payment_failed")
 
 
+@pytest.mark.slow
 def test_the_order_and_a_compensation_that_fails(office, sandbox):
     office.add("acme")
     office.cli("credit acme --amount 10 --currency GBP --ticket C-1 --reason Prepaid")

@@ -16,6 +16,7 @@ from tests.support.office import MONTH
 APRIL = "2026-04"
 
 
+@pytest.mark.slow
 def test_a_dispute_is_heard_of_after_its_month_has_passed(office, sandbox):
     bill(office, "acme")
     assert office.cli("check --json").json == {"waiting": []}

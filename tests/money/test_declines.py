@@ -75,6 +75,7 @@ def test_a_new_payment_method_is_tried_at_once(office, sandbox):
     assert office.mailed() == office.mailed("payment_failed") == sorted(bills)
 
 
+@pytest.mark.slow
 def test_indian_cards_and_bacs_park_until_the_bank_answers(office):
     card = INDIAN | {"payment_method": INDIAN_CARD}
     open_accounts(

@@ -80,6 +80,7 @@ def test_an_indian_seller_takes_nine_digits_and_says_what_it_exports(office, san
     assert intent(office, "abroad").description.startswith("Services for March 2026: Basic")
 
 
+@pytest.mark.slow
 def test_disputes_are_worded_by_their_status(office, sandbox):
     bill(office, "asked", debit=BACS)
     pass_time(office, days=5)
@@ -100,6 +101,7 @@ def test_disputes_are_worded_by_their_status(office, sandbox):
         assert words in needs()["asked"]["reason"]
 
 
+@pytest.mark.slow
 def test_a_prevented_dispute_is_owed_again_and_a_payment_may_have_several(office, sandbox):
     bill(office, "prevented", "twice")
     sandbox.dispute(intent(office, "prevented").id, status="prevented")

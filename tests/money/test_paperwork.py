@@ -73,6 +73,7 @@ def test_a_reissue_keeps_amounts_and_payments(office, sandbox):
     assert ("owed" in totals(office, "acme"), audit_kinds(office)) == (False, [])
 
 
+@pytest.mark.slow
 def test_a_document_is_sent_again_once_though_the_command_is_killed(office):
     invoice = bill(office, "acme")["acme"]
     line = f"resend {invoice} --to payables@example.com"

@@ -152,6 +152,7 @@ def test_a_lost_request_is_resent_only_within_23_hours(office):
     assert [total for total, _ in credit_notes(office, "acme")] == [100, 200]
 
 
+@pytest.mark.slow
 def test_a_refund_that_stays_pending_for_days(office, sandbox):
     invoice = bill(office, acme="pm_card_pendingRefund")["acme"]
     assert "processing" in refund(office, invoice, "10", "T-1").out
@@ -188,6 +189,7 @@ def test_a_refund_that_succeeds_and_then_fails_is_reopened(office):
     office.run()
 
 
+@pytest.mark.slow
 def test_the_models_proposal_always_needs_approval(office, sandbox):
     invoice = bill(office, "acme")["acme"]
     line = f"refund {invoice} --ticket T-1 --by support --message 'We want a full refund.'"

@@ -1,5 +1,7 @@
 """Failures that are neither the customer's nor an outage."""
 
+import pytest
+
 from tests.support.office import BASIC_MINOR, MONTH
 
 
@@ -14,6 +16,7 @@ def test_a_refusal_of_our_request_is_not_blamed_on_the_customer(office, sandbox)
     assert office.paid() == [("acme", BASIC_MINOR)]
 
 
+@pytest.mark.slow
 def test_an_address_that_is_put_off_for_ever_ends_up_with_a_person(office, sandbox):
     office.add("acme")
     sandbox.fault("rcpt", "defer", None)

@@ -158,6 +158,7 @@ def test_a_payment_counts_once_across_a_rebill_and_a_bank_statement(office):
     assert [b["owed"] for b in office.status().values()] == ["17.20", "17.20", "37.20"]
 
 
+@pytest.mark.slow
 def test_recording_a_payment_gives_nothing_away_without_an_approver(office):
     office.configure(approval={"approvers": {"lead": {}}, "refunds_above": {"GBP": "10"}})
     bill(office, acme=TERMS)
@@ -201,6 +202,7 @@ def test_an_invoice_on_terms_keeps_its_number_through_a_restore(office, sandbox,
     assert (sandbox.records().mails, audit_kinds(office)) == (mails, [])
 
 
+@pytest.mark.slow
 def test_mail_in_doubt_keeps_its_copies_and_never_quotes_a_replaced_invoice(office, sandbox):
     office.add("acme", **TERMS, cc="books@example.com")
     office.kill_at("invoice_mail", "after_reply")

@@ -187,6 +187,7 @@ def test_the_dashboard_keeps_to_stripes_rules(sandbox):
     assert (sandbox.dispute(paid.id),) == sandbox.records().disputes
 
 
+@pytest.mark.slow
 def test_records_keys_and_slow_payments_survive_sigkill(tmp_path):
     with Sandbox.start(tmp_path) as first:
         _, body, _ = call(first)

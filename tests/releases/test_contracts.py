@@ -3,6 +3,7 @@
 from collections import Counter
 
 import psycopg
+import pytest
 
 from tests.releases.saved import APRIL, MARCH, MAY, recorded, restored
 
@@ -40,6 +41,7 @@ def accounts(approvals):
     return {each["account"] for each in approvals}
 
 
+@pytest.mark.slow
 def test_a_run_after_the_upgrade_issues_only_what_was_due(tmp_path, empty_database_url):
     with restored(RELEASE, tmp_path, empty_database_url) as desk:
         before = billed(desk)

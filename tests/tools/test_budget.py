@@ -31,6 +31,7 @@ def test_neither_a_resume_nor_time_travel_hands_it_back(shop, sandbox):
     assert len(sandbox.records().model_calls) == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_async", [False, True])
 @pytest.mark.parametrize("order", [1, -1])
 async def test_retries_are_paid_for_in_either_order(shop, sandbox, refunded, order, is_async):

@@ -245,6 +245,7 @@ def test_a_wrong_declaration_is_refused_at_once():
             once(Ledger(""), *identity)(pay)
 
 
+@pytest.mark.slow
 def test_it_sets_itself_up_beside_other_tables_and_its_history_is_permanent(shop, database_url):
     with psycopg.connect(shop.url, autocommit=True) as connection:
         connection.execute("CREATE TABLE threads (title text)")

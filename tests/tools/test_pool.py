@@ -16,6 +16,7 @@ OTHERS = """SELECT count(*) FROM pg_stat_activity WHERE datname = current_databa
             AND pid <> pg_backend_pid() AND backend_type = 'client backend'"""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_async", [False, True])
 async def test_200_calls_in_one_turn_queue(ledger, empty_database_url, is_async):
     sent, connections = [], []

@@ -40,6 +40,7 @@ def charges_in(workspace):
         return charges(server.url)
 
 
+@pytest.mark.slow
 def test_a_backup_is_private_and_never_overwrites(dump, workspace):
     assert dump.stat().st_mode & 0o777 == 0o600
     before = dump.read_bytes()
@@ -61,6 +62,7 @@ def test_a_failed_backup_leaves_no_file(workspace, tmp_path):
     assert list(tmp_path.iterdir()) == [workspace]
 
 
+@pytest.mark.slow
 def test_a_restore_brings_the_triggers_and_keeps_what_it_replaced(dump, workspace):
     replaced = restore(workspace, dump)
     with local_postgres(workspace) as server:
@@ -84,6 +86,7 @@ def test_a_restore_is_refused_while_the_server_is_in_use(dump, workspace):
         assert charges(server.url) == ["first"]
 
 
+@pytest.mark.slow
 def test_a_backup_that_was_cut_short_changes_nothing(dump, workspace, tmp_path):
     (tmp_path / "short.dump").write_bytes(dump.read_bytes()[:-20])
     with pytest.raises(SettlementError, match="Nothing was changed"):

@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from settlement.extras.drill.backup import Backup
 from tests.money.helpers import SIGNED, bill, open_accounts, pass_time, refunded
 from tests.support.office import BASIC_MINOR, MONTH
@@ -9,6 +11,7 @@ def by_account(page):
     return {form["account"]: form for form in page.forms}
 
 
+@pytest.mark.slow
 async def test_rejecting_the_reading_is_not_rejecting_the_bill(office, visitor):
     office.add("reading", "bill")
     note = {"period": MONTH, "note": "We agreed not to bill 3 to 5 March."}
@@ -49,6 +52,7 @@ async def test_approvers_are_read_afresh_and_a_refund_is_approved(office, visito
     assert [each.amount_minor for each in office.sandbox.records().refunds] == [1000]
 
 
+@pytest.mark.slow
 async def test_mail_in_doubt_is_resolved_once_with_its_evidence(office, sandbox, visitor):
     office.add("acme")
     sandbox.fault("mail", "drop_after", 2)
@@ -121,6 +125,7 @@ async def test_a_double_click_decides_once(office, visitor):
     ]
 
 
+@pytest.mark.slow
 async def test_an_approver_replaces_the_models_reading(office, visitor):
     office.add("acme")
     office.note("acme", "We agreed not to bill 3 to 5 March.")
@@ -149,6 +154,7 @@ async def test_an_approver_replaces_the_models_reading(office, visitor):
     assert office.paid() == [("acme", 3720)]  # 29 days at 1.00 and one at 2.00, with VAT.
 
 
+@pytest.mark.slow
 async def test_refunds_in_doubt_or_failed_can_be_acted_on(office, visitor):
     invoices = bill(office, "doubt", failed="pm_card_refundFail")
     office.cli(f"refund {invoices['failed']} --amount 30 --ticket T-1")
@@ -169,6 +175,7 @@ async def test_refunds_in_doubt_or_failed_can_be_acted_on(office, visitor):
     assert refunded(office) == [("doubt", 800), ("failed", 3000)]
 
 
+@pytest.mark.slow
 async def test_a_forgotten_payments_card_says_which_button_charges_again(office, serve):
     open_accounts(office, adopted="pm_card_visa", ignored="pm_card_visa")
     backup = Backup(office.database_url)

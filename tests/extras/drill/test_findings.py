@@ -7,6 +7,7 @@ import pytest
 from tests.support.office import MONTH
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "refunds"),
     [("pm_card_chargeDeclinedExpiredCard", 0), ("pm_bacsDebit_success", 1)],

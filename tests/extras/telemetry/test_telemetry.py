@@ -82,6 +82,7 @@ def receiver():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_one_trace_a_bill_across_a_kill_and_a_drain(office, sandbox, receiver):
     office.configure(approval={"review_all_notes": False, "adjustments_up_to": {"GBP": "5"}})
     office.add("c1", email="florence@example.com", address="3 Dougal Road")
@@ -157,6 +158,7 @@ def test_langsmith_hears_nothing_unless_the_config_says_so(office, sandbox, rece
     assert any(path.startswith("/runs") for path, _ in receiver.requests)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variables", "name"),
     [

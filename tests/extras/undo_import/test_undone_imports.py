@@ -87,6 +87,7 @@ def test_a_term_and_a_month_that_was_missed_are_put_right_once(office):
     assert Decimal(balance["invoiced"]) - Decimal(balance["credited"]) == 3 * Decimal("74.40")
 
 
+@pytest.mark.slow
 def test_a_year_whose_discount_was_corrected_is_given_back_at_what_was_paid(office):
     office.edit_config('fee = "62.00"', 'fee = "365.00"\nbilled = "advance"\ninterval = "year"')
     office.add("less", "more", plan="double", start="2026-03-01")

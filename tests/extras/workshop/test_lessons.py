@@ -42,6 +42,7 @@ def test_a_lesson_goes_as_narrated(name, scene, screen):
     assert max(map(len, shown.splitlines())) < 80
 
 
+@pytest.mark.slow
 def test_a_lesson_fails_when_the_records_say_otherwise(scene, screen, monkeypatch):
     monkeypatch.setattr(Bench, "pass_the_weekend", lambda bench: None)
     with pytest.raises(SettlementError, match=r"did not go as narrated\. Stripe's refunds"):
