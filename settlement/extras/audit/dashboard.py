@@ -1,7 +1,7 @@
 """The dashboard's page. An audit can take minutes, so it runs on request, in the background."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from logging import getLogger
 
@@ -32,9 +32,12 @@ class Mark:
     log: int
 
 
-@dataclass
+@dataclass(frozen=True)
 class Run:
-    """Still going while it has neither a result nor a problem."""
+    """Still going while it has neither a result nor a problem.
+
+    Frozen, because an audit can end while its page is being put together.
+    """
 
     mark: Mark
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -89,20 +92,21 @@ class Audits:
             mark = await _mark(sql)
         if period not in self._tasks or self._tasks[period].done():
             self._runs[period] = Run(mark)
-            self._tasks[period] = asyncio.create_task(self._audit(period, self._runs[period]))
+            self._tasks[period] = asyncio.create_task(self._audit(period))
         return RedirectResponse(f"/months/{period}/audit", 303)
 
-    async def _audit(self, period: str, run: Run) -> None:
-        database = self._site.database
+    async def _audit(self, period: str) -> None:
+        database, result, problem = self._site.database, None, ""
         try:
             workspace = self._site.workspace_now()
             async with wiring.payments_by_seller(workspace, database) as payments:
-                run.result = await audit(database, workspace.settings, payments, period)
+                result = await audit(database, workspace.settings, payments, period)
         except (SettlementError, ProviderError) as error:
-            run.problem = str(error)
+            problem = str(error)
         except Exception as error:
             log.debug("The traceback:", exc_info=True)
-            run.problem = f"Unexpected {type(error).__name__}. Try: settlement audit {period}"
+            problem = f"Unexpected {type(error).__name__}. Try: settlement audit {period}"
+        self._runs[period] = replace(self._runs[period], result=result, problem=problem)
 
 
 async def _mark(sql: Sql) -> Mark:

@@ -1,7 +1,10 @@
+import asyncio
 import re
 import signal
 
 from settlement.config import Workspace
+from settlement.extras.audit import dashboard as audit_page
+from settlement.extras.dashboard import overview
 from tests.money.helpers import BACS, DECLINED, SIGNED, open_accounts, pass_time
 from tests.support.office import INDIAN, MONTH, account_row
 
@@ -142,6 +145,34 @@ async def test_the_audit_runs_on_request_and_explains_a_missing_key(office, sand
     assert "out of date" not in (await visitor.get(path)).text
     office.cli("credit-note UK-000001 --amount 1 --ticket T-1 --reason Outage", expect=None)
     assert "This audit is out of date" in (await visitor.get(path)).text
+
+
+async def test_an_audit_that_ends_while_its_page_is_made_is_shown_whole_or_not_yet(
+    office, sandbox, visitor, monkeypatch
+):
+    office.add("acme")
+    office.run()
+    sandbox.refund(sandbox.records().intents[0].id, 500)
+    audit, names = audit_page.audit, overview.names
+    page_begun, audited = asyncio.Event(), asyncio.Event()
+
+    async def audit_once_the_page_has_begun(*given):
+        await page_begun.wait()
+        found = await audit(*given)
+        audited.set()
+        return found
+
+    async def names_once_audited(*given):
+        page_begun.set()
+        await audited.wait()
+        return await names(*given)
+
+    path = f"/months/{MONTH}/audit"
+    form = (await visitor.get(path)).forms[0]
+    monkeypatch.setattr(audit_page, "audit", audit_once_the_page_has_begun)
+    monkeypatch.setattr(overview, "names", names_once_audited)
+    assert "Reading Stripe's records" in (await visitor.post(path, form)).text
+    assert "/customer?account=acme" in (await visitor.wait_for(path, "Unknown refund")).links
 
 
 async def test_a_fault_in_the_settings_is_not_called_a_wrong_address(office, visitor):
