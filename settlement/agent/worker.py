@@ -39,9 +39,10 @@ from settlement.reports import timeline
 log = getLogger(__name__)
 
 # One indexed query a tick finds new work and dead workers. Unlike LISTEN, it passes PgBouncer.
-# Places that come free between ticks are filled together, which saves claims.
 _IDLE_TICK_SECONDS = 1.0
 _TICK_SECONDS = 0.1
+# While over half its places are taken. Threads that start together share more of their commits.
+_BUSY_TICK_SECONDS = 0.5
 _WATCH_EVERY_SECONDS = 3600
 
 FLOWS = {"bill": bill.FLOW, "refund": refund.FLOW, "notice": notice.FLOW}
@@ -197,10 +198,18 @@ class Worker:
                     down_since = time.monotonic()
                 if time.monotonic() - down_since > patience_seconds:
                     raise
-            is_idle = for_ever and not self._running
             with suppress(TimeoutError):
-                async with asyncio.timeout(_IDLE_TICK_SECONDS if is_idle else _TICK_SECONDS):
+                async with asyncio.timeout(self._tick_seconds(for_ever)):
                     await self._stirred.wait()
+
+    def _tick_seconds(self, for_ever: bool) -> float:
+        if self._is_busy:
+            return _BUSY_TICK_SECONDS
+        return _IDLE_TICK_SECONDS if for_ever and not self._running else _TICK_SECONDS
+
+    @property
+    def _is_busy(self) -> bool:
+        return len(self._running) > self._concurrency // 2
 
     async def _start_due(self, presence: Presence, settings: Settings, scope: leases.Scope) -> bool:
         """Fill the free places, and return whether any work is left."""
@@ -257,7 +266,7 @@ class Worker:
         if ending == "misconfigured":
             self._fatal = reason
         # Not after a loss, or a database that is down would be asked in a tight loop.
-        if ending != "lost" and len(self._running) <= self._concurrency // 2:
+        if ending != "lost" and not self._is_busy:
             self._stirred.set()
 
 

@@ -26,9 +26,10 @@ def about(difference: Difference, contract: Contract) -> Iterator[str]:
             "before it may have billed it too. If it did, import the subscription with "
             "billed_through, and redraft."
         )
-    is_late, day = not difference.is_own, min(difference.days, default=date.max)
+    is_late = not difference.is_own
+    day = min(difference.days, default=date.max) if is_late else date.max
     could_be_anothers = is_late or inputs.day or group.cadence != "arrears"
-    if is_late and day < inputs.month.plus(-FREE_MONTHS).first_day:
+    if day < inputs.month.plus(-FREE_MONTHS).first_day:
         yield f"{what}, which reaches back to {wording.span(day, day)}."
     elif could_be_anothers and str(group.month) in inputs.history.unseen:
         yield f"{what}, which was left unbilled at the time."

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from itertools import zip_longest
+from typing import NamedTuple
 
 from settlement.billing.drafts import Unbillable
 from settlement.billing.inputs import MAIN, Adjustment, Subscription
@@ -15,8 +15,7 @@ CHANGES = ("change_plan", "change_seats", "end_subscription")
 INHERITED = ("plan", "seats", "fee", "end", "trial_end")
 
 
-@dataclass(frozen=True)
-class Segment:
+class Segment(NamedTuple):
     """A run of days on one plan. The first and the last day both count."""
 
     plan: str
@@ -44,7 +43,7 @@ class Segment:
             return self
         first_day, last_day = max(first_day, self.first_day), min(last_day, self.last_day)
         return (
-            replace(self, first_day=first_day, last_day=last_day) if first_day <= last_day else None
+            self._replace(first_day=first_day, last_day=last_day) if first_day <= last_day else None
         )
 
 
@@ -172,12 +171,12 @@ def _first_touched(found: list[Segment], change: Adjustment, name: str) -> Segme
 
 def _with(segment: Segment, change: Adjustment) -> Segment:
     if change.kind == "change_seats":
-        return replace(segment, seats=int(change.number))
+        return segment._replace(seats=int(change.number))
     # A negotiated fee was for the plan that it was agreed on.
     return (
         segment
         if change.value == segment.plan
-        else replace(segment, plan=change.value or "", fee=None)
+        else segment._replace(plan=change.value or "", fee=None)
     )
 
 
@@ -210,10 +209,10 @@ def _joined(pieces: list[Segment | None]) -> list[Segment]:
     for segment in filter(None, pieces):
         if (
             joined
-            and replace(joined[-1], first_day=segment.first_day, last_day=segment.last_day)
+            and joined[-1]._replace(first_day=segment.first_day, last_day=segment.last_day)
             == segment
         ):
-            joined[-1] = replace(joined[-1], last_day=segment.last_day)
+            joined[-1] = joined[-1]._replace(last_day=segment.last_day)
         else:
             joined.append(segment)
     return joined

@@ -2,11 +2,11 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from fractions import Fraction
 from itertools import groupby
+from typing import NamedTuple
 
 from settlement.billing import wording
 from settlement.billing.inputs import Adjustment, Inputs
@@ -17,8 +17,7 @@ from settlement.billing.plans import MONTHS, Cadence, Plan
 from settlement.billing.segments import Segment, unknown_plan
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(NamedTuple):
     """A month, a quarter or a year of one subscription. In arrears, it is the calendar month."""
 
     subscription: str
@@ -39,8 +38,7 @@ class Term:
         return MONTHS[self.cadence] > 1
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """A segment's days in one term. In a trial, or on a plan that nobody knows, it has no term."""
 
     segment: Segment
@@ -115,7 +113,7 @@ class Schedule:
             until = min(until or segment.last_day, segment.last_day)
             if rest := segment.within(until + DAY, date.max):
                 queue.appendleft(rest)
-            yield (before := Part(replace(segment, last_day=until), term))
+            yield (before := Part(segment._replace(last_day=until), term))
 
     def _cadence(self, segment: Segment) -> Cadence | None:
         """How often the segment is billed.
@@ -151,9 +149,9 @@ class Schedule:
             segment.name, *_around(day, anchor, cadence), cadence, day, Period.of(billed_by)
         )
         if kept := [each for each in self.billed_in(term) if each.keeps_price]:
-            return replace(term, at_renewal=kept[-1].at_renewal)
+            return term._replace(at_renewal=kept[-1].at_renewal)
         plan = self._plans.get(segment.plan)
-        return replace(term, at_renewal=bool(plan and plan.reductions == "at_renewal"))
+        return term._replace(at_renewal=bool(plan and plan.reductions == "at_renewal"))
 
     def _fee(self, segment: Segment, term: Term) -> Item:
         """The segment's fee, with no amount yet. A term keeps the prices of its first bill."""
@@ -206,7 +204,7 @@ def _next(
                 queue.appendleft(rest)
         until = min(term.last_day, queue[0].first_day - DAY) if queue else term.last_day
         if until > before.segment.last_day:
-            return replace(before.segment, first_day=before.segment.last_day + DAY, last_day=until)
+            return before.segment._replace(first_day=before.segment.last_day + DAY, last_day=until)
     return queue.popleft() if queue else None
 
 

@@ -27,7 +27,7 @@ PaymentStatus = Literal[
 ]
 
 # Each node loads its bill afresh, and these rarely change in between.
-_parse_inputs = lru_cache(256)(Inputs.model_validate_json)
+parse_inputs = lru_cache(256)(Inputs.model_validate_json)
 _parse_draft = lru_cache(256)(Draft.model_validate_json)
 
 
@@ -116,7 +116,7 @@ class Bill:
 
     @cached_property
     def inputs(self) -> Inputs:
-        return _parse_inputs(self.inputs_json or "")
+        return parse_inputs(self.inputs_json or "")
 
     @cached_property
     def draft(self) -> Draft:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from settlement.accounts import agreements, changes, sources
 from settlement.billing.drafts import Draft, Unbillable
-from settlement.billing.inputs import Adjustment, Inputs
+from settlement.billing.inputs import Adjustment
 from settlement.billing.items import ITEMS
 from settlement.billing.pricing import Pricing
 from settlement.billing.readings import Reading
@@ -80,7 +80,7 @@ def _priced(inputs_json: str, read: tuple[Adjustment, ...]) -> tuple[Pricing, Dr
 
     A bill with no notes is priced as it is pinned, and the next node needn't do it again.
     """
-    pricing = Pricing(Inputs.model_validate_json(inputs_json), read)
+    pricing = Pricing(bills.parse_inputs(inputs_json), read)
     return pricing, pricing.draft()
 
 

@@ -5,11 +5,11 @@ statement is in flight goes together in the next, and nobody waits for a timer.
 """
 
 import asyncio
-import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import psycopg
+from pydantic_core import to_json
 
 if TYPE_CHECKING:
     from settlement.ledger.sql import Database
@@ -43,7 +43,7 @@ class GroupCommit:
         try:
             rows = [{**row, "n": n} for n, (row, _) in enumerate(batch)]
             async with self._database.session() as sql:
-                found = await sql.all(self._query, rows=json.dumps(rows, default=bytes.hex))
+                found = await sql.all(self._query, rows=to_json(rows, bytes_mode="hex").decode())
         except Exception as error:
             if len(batch) > 1 and not isinstance(error, psycopg.OperationalError):
                 for write in batch:  # One bad write must not fail its neighbours.

@@ -35,7 +35,9 @@ class Pipeline(AsyncConnection[Any]):
     may_prepare = False
 
     def bind(self, query: str, params: Mapping[str, object]) -> Statement:
-        text, names = _numbered(query) if params else (query.encode(), ())
+        if not params:
+            return (query.encode(), ()), ()
+        text, names = _numbered(query)
         values = [params[name] for name in names]
         dumped = self._values.dump_sequence(values, [adapt.PyFormat.TEXT] * len(values))
         return (text, self._values.types), dumped
@@ -109,6 +111,9 @@ class Pipeline(AsyncConnection[Any]):
         link = self.pgconn
         while link.flush():  # Postgres may not read more until we have read its answers so far.
             await self._receive(or_can_write=True)
+        # In a busy process the answers come while other tasks run, with no need to watch for them.
+        await asyncio.sleep(0)
+        link.consume_input()
         answers: list[PGresult] = []
         while link.transaction_status != TransactionStatus.UNKNOWN:
             if link.is_busy():

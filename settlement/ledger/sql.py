@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import lru_cache
 from typing import Any, Self, cast
 
-from psycopg import Rollback
+from psycopg import Error, Rollback
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
 from psycopg.pq.abc import PGresult
 from psycopg.rows import namedtuple_row
 from psycopg_pool import AsyncConnectionPool
@@ -56,10 +58,7 @@ class Sql:
         `or_else`, a query that needs WITH is only that list, and names its last part `touched`.
         """
         if or_else:
-            if not query.startswith("WITH"):
-                returning = "" if query.startswith("SELECT") else "RETURNING 1"
-                query = f"WITH touched AS ({query} {returning})"
-            query += " SELECT require_row(count(*)) FROM touched"
+            query = _must_touch_a_row(query)
             self._refusals[len(self._queued)] = or_else
         self._queued.append(self.connection.bind(query, params))
 
@@ -80,6 +79,14 @@ class Sql:
         if self._queued:
             await self.flush()
         return cast(PGresult, (await self.connection.execute(query)).pgresult)
+
+
+@lru_cache(1024)
+def _must_touch_a_row(query: str) -> str:
+    if not query.startswith("WITH"):
+        returning = "" if query.startswith("SELECT") else "RETURNING 1"
+        query = f"WITH touched AS ({query} {returning})"
+    return f"{query} SELECT require_row(count(*)) FROM touched"
 
 
 class Database:
@@ -110,9 +117,12 @@ class Database:
         name = str(given.get("application_name", ""))
         self._options["application_name"] = stalls.session_name(name, self.lease_ms)
         # A process frozen in a transaction would otherwise keep its locks for ever.
-        self._settings = [f"idle_in_transaction_session_timeout = {self.lease_ms}"]
+        self._opening = [
+            "BEGIN",
+            f"SET LOCAL idle_in_transaction_session_timeout = {self.lease_ms}",
+        ]
         if schema:
-            self._settings.append(f"search_path = {schema}")
+            self._opening.append(f"SET LOCAL search_path = {schema}")
         self.pool: AsyncConnectionPool[Any] = AsyncConnectionPool(
             url,
             connection_class=Pipeline,
@@ -149,24 +159,29 @@ class Database:
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Sql]:
         """Each statement commits by itself, so none may be queued."""
-        async with self.pool.connection() as connection:
+        connection = await self.pool.getconn()
+        try:
             yield Sql(connection)
+        finally:
+            await self._give_back(connection)
 
     def begin(self, sql: Sql) -> None:
-        sql.queue("BEGIN")
-        for setting in self._settings:
-            sql.queue(f"SET LOCAL {setting}")
+        for statement in self._opening:
+            sql.queue(statement)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Sql]:
         """Commits, unless an exception leaves it. `psycopg.Rollback` leaves it quietly."""
-        with suppress(Rollback):
-            async with self.pool.connection() as connection:  # Which rolls back, if need be.
-                sql = Sql(connection)
-                self.begin(sql)
-                yield sql
-                sql.queue("COMMIT")
-                await sql.flush()
+        sql = Sql(await self.pool.getconn())
+        try:
+            self.begin(sql)
+            yield sql
+            sql.queue("COMMIT")
+            await sql.flush()
+        except Rollback:
+            pass
+        finally:
+            await self._give_back(sql.connection)
 
     @asynccontextmanager
     async def long_transaction(self) -> AsyncIterator[Sql]:
@@ -189,6 +204,15 @@ class Database:
         async with self.session() as sql, sql.connection.transaction():
             await sql.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
             yield sql
+
+    async def _give_back(self, connection: Pipeline) -> None:
+        """Roll back whatever is unfinished. The pool replaces a connection that can't be."""
+        try:
+            if connection.pgconn.transaction_status != TransactionStatus.IDLE:
+                with suppress(Error):
+                    await connection.rollback()
+        finally:
+            await self.pool.putconn(connection)
 
     async def _configure(self, connection: Pipeline) -> None:
         connection.row_factory = namedtuple_row

@@ -10,6 +10,10 @@ from settlement.database import old_copy
 from settlement.ledger.sql import Database
 from settlement.payments import strays
 
+# Between looks it rests for a few times as long as one took, so that a busy worker shares more.
+_REST_FACTOR = 4
+_LONGEST_REST_SECONDS = 0.1
+
 
 class RestoreGuard:
     """Threads that ask at the same time share one look."""
@@ -22,7 +26,7 @@ class RestoreGuard:
         self._by_seller = by_seller
         self._sweep: asyncio.Task[list[str]] | None = None
         self._turn = asyncio.Lock()
-        self._looked_at = float("-inf")
+        self._looked_at = self._rests_until = float("-inf")
         self._verdict = old_copy.Verdict("", False, None)
 
     @property
@@ -46,8 +50,12 @@ class RestoreGuard:
         asked_at = time.monotonic()
         async with self._turn:
             if self._looked_at <= asked_at:
+                await asyncio.sleep(max(self._rests_until - time.monotonic(), 0))
                 began_at, known_id = time.monotonic(), self._verdict.database_id
                 self._verdict = await old_copy.look(self._database, self._workspace, known_id)
-                self._looked_at = began_at
+                self._looked_at, took = began_at, time.monotonic() - began_at
+                self._rests_until = time.monotonic() + min(
+                    _REST_FACTOR * took, _LONGEST_REST_SECONDS
+                )
         if self._verdict.is_old_copy:
             raise old_copy.OldCopy
