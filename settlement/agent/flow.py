@@ -1,10 +1,12 @@
 """What every node gets: an effect class, a timeout, a step budget, a span and a way to be held."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
+from langgraph.errors import NodeTimeoutError
 from langgraph.graph import StateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import RetryPolicy, interrupt
@@ -63,15 +65,30 @@ def add_steps(
     graph: Graph, steps: Iterable[Step], timeouts: Timeouts, around: Around | None = None
 ) -> None:
     for step in steps:
-        node: Any = around(_metered(step)) if around else _metered(step)
+        name, seconds = step.node.__name__, getattr(timeouts, step.calls)
+        node = _timed(name, _metered(step), seconds)
         graph.add_node(
-            step.node.__name__,
-            node,
+            name,
+            cast(Any, around(node) if around else node),
             destinations=step.to,
-            metadata={"effect_class": step.effect.value},
-            timeout=getattr(timeouts, step.calls),
+            metadata={"effect_class": step.effect.value, "timeout_seconds": seconds},
             retry_policy=_NO_RETRIES,
         )
+
+
+def _timed(name: str, node: Node, seconds: float) -> Node:
+    """Unlike LangGraph's `timeout`, this returns only once the node has stopped."""
+
+    async def timed(state: Any, runtime: Runtime[Job]) -> Any:
+        try:
+            async with asyncio.timeout(seconds) as limit:
+                return await node(state, runtime)
+        except TimeoutError:
+            if limit.expired():
+                raise NodeTimeoutError(name, seconds, kind="run", run_timeout=seconds) from None
+            raise
+
+    return timed
 
 
 def _metered(step: Step) -> Node:

@@ -15,7 +15,7 @@ from tests.support.graphs import graphs, shapes
 def test_every_node_declares_its_effect_class_a_timeout_and_a_retry_rule(kind):
     for name, node in graphs()[kind].nodes.items():
         assert (node.metadata or {}).get("effect_class") in list(EffectClass), name
-        assert node.timeout and node.retry_policy, name
+        assert node.metadata["timeout_seconds"] and node.retry_policy, name
 
 
 @pytest.mark.parametrize("kind", graphs())

@@ -1,11 +1,10 @@
 """What a workflow asks of a worker: a look at its thread, each node of its graph, and the end."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from langgraph.errors import GraphInterrupt, NodeTimeoutError
+from langgraph.errors import GraphInterrupt
 from langgraph.graph import START
 from langgraph.runtime import Runtime
 from langgraph.types import Interrupt
@@ -84,13 +83,12 @@ class Activities:
         graph.context_schema = None  # A `Job` can't be sent, so each node makes its own.
         spec: Any
         for name, spec in graph.nodes.items():
-            seconds = spec.timeout and spec.timeout.run_timeout
-            spec.runnable.afunc = self._claiming(name, spec.runnable.afunc, seconds, name == top)
+            spec.runnable.afunc = self._claiming(name, spec.runnable.afunc, name == top)
             spec.metadata = {"execute_in": "activity"}
-            spec.timeout = spec.retry_policy = None
+            spec.retry_policy = None
         return graph
 
-    def _claiming(self, name: str, node: Node, seconds: float | None, is_top: bool) -> Node:
+    def _claiming(self, name: str, node: Node, is_top: bool) -> Node:
         async def run(state: Any, runtime: Runtime[Any]) -> Any:
             thread_id = runtime.context["id"]
             begins_turn = is_top or name == runtime.context["resumed_at"]
@@ -101,9 +99,7 @@ class Activities:
                 claim = job.claim
                 is_stale = not is_top and (claim.start_over or claim.flow_version < FLOW_VERSION)
                 if not is_stale:
-                    update = await _call(
-                        name, node(state, runtime.override(context=job)), job, seconds
-                    )
+                    update = await _call(node(state, runtime.override(context=job)), job)
                     if begins_turn and claim.epoch > 1:  # The other engine's are now out of date.
                         async with claim.transaction() as sql:
                             await checkpoints.start_afresh(sql, thread_id, FLOW_VERSION)
@@ -121,11 +117,8 @@ class Activities:
         return run
 
 
-async def _call(name: str, node: Awaitable[Any], job: Job, seconds: float | None) -> Any:
+async def _call(node: Awaitable[Any], job: Job) -> Any:
     try:
-        async with asyncio.timeout(seconds):
-            return await node
+        return await node
     except GraphInterrupt:
         raise job.pause or Wait() from None
-    except TimeoutError:
-        raise NodeTimeoutError(name, seconds or 0, kind="run", run_timeout=seconds or 0) from None
