@@ -78,7 +78,7 @@ class Adjustment:
     """Then `last_day` is the soonest that it can end, since a trial puts it off."""
 
     def __str__(self) -> str:
-        until = f"to {self.last_day}"
+        until = "with no end" if self.last_day == date.max else f"to {self.last_day}"
         if self.months:
             until = f"on, for {self.months} month{'s' * (self.months > 1)}"
         value = "" if self.value is None else f" {self.value:f}"

@@ -21,6 +21,7 @@ from settlement.agent.state import FLOW_VERSION
 from settlement.agent.thread import FIRST_BACKOFF_SECONDS, TOO_NEW, Ending, run_thread
 from settlement.billing.periods import Period, day_in
 from settlement.bills.open import Opened, check_has_come, check_is_ours, open_month
+from settlement.books import journal
 from settlement.config import Settings
 from settlement.config.timeouts import Timeouts
 from settlement.corrections import reductions
@@ -116,6 +117,10 @@ class Worker:
             is_old_copy = False
             # First, so that new bills use the credit.
             await reductions.credit_all(self.database, settings, period, account)
+            async with self.database.session() as sql:
+                has_credit = await journal.anyone_has_credit(sql)
+            if has_credit:  # Which somebody may have refunded in Stripe's dashboard.
+                await self.watch()
         opened = await open_month(self.database, settings, period, now=now, account=account)
         # Changes aren't recorded for an account that we have never billed, so pricing finds these.
         found = [Changed(each, [], []) for each in opened.owed_elsewhere]

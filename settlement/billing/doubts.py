@@ -9,6 +9,7 @@ from settlement.billing.differences import Difference
 from settlement.billing.inputs import Adjustment
 from settlement.billing.items import Item, total, worth_on
 from settlement.billing.money import spoken
+from settlement.billing.periods import DAY
 from settlement.billing.tax import levy
 
 FREE_MONTHS = 3
@@ -26,6 +27,11 @@ def about(difference: Difference, contract: Contract) -> Iterator[str]:
             "before it may have billed it too. If it did, import the subscription with "
             "billed_through, and redraft."
         )
+    if through := _outrun_billed_through(difference, contract):
+        yield (
+            f"{what}, for days after its billed_through ({through}) and before the first that "
+            "Settlement bills. If the system before it billed those too, correct that and redraft."
+        )
     is_late = not difference.is_own
     day = min(difference.days, default=date.max) if is_late else date.max
     could_be_anothers = is_late or inputs.day or group.cadence != "arrears"
@@ -33,6 +39,8 @@ def about(difference: Difference, contract: Contract) -> Iterator[str]:
         yield f"{what}, which reaches back to {wording.span(day, day)}."
     elif could_be_anothers and str(group.month) in inputs.history.unseen:
         yield f"{what}, which was left unbilled at the time."
+    elif _could_be_cancelled(difference, contract):
+        yield f"Its one-off charges for {difference.name} may be from a bill that was cancelled."
     if is_late and difference.amount_minor > 0 and any(e.other_seller for e in difference.billed):
         yield f"{what}, which another seller invoiced."
     rejected = [each for each in difference.billed if each.source == "rejected"]
@@ -43,12 +51,33 @@ def about(difference: Difference, contract: Contract) -> Iterator[str]:
 def at_stake(difference: Difference, contract: Contract) -> Sequence[Item]:
     """What rejecting it settles. Another system can't have billed what came after our first day."""
     if not (names := _could_be_theirs(difference, contract)):
-        return difference.items
+        return _could_be_cancelled(difference, contract) or difference.items
     rows = tuple(row for row in contract.inputs.subscriptions if row.start <= contract.first_day)
     history = contract.inputs.history.model_copy(update={"months": {}})
     as_it_began = {"subscriptions": rows, "usage": (), "history": history}
     due = Contract(contract.inputs.model_copy(update=as_it_began)).due
     return [each for each in due if each.group == difference.group and each.subscription in names]
+
+
+def _could_be_cancelled(difference: Difference, contract: Contract) -> list[Item]:
+    """The charges on a month's own bill, if one of its days' was cancelled with no price."""
+    inputs, group = contract.inputs, difference.group
+    is_own_month = difference.is_own and not inputs.day and group.cadence == "arrears"
+    if is_own_month and str(group.month) in inputs.history.unseen:
+        return [each for each in difference.items if each.kind == "charge" and each.sign > 0]
+    return []
+
+
+def _outrun_billed_through(difference: Difference, contract: Contract) -> date | None:
+    """A `billed_through` that leaves us days from before our time. The export may be stale."""
+    is_first = all(each.source == "elsewhere" for each in difference.billed)
+    if not is_first or difference.amount_minor <= 0 or difference.group.cadence == "arrears":
+        return None
+    early = [e for e in difference.items if e.kind == "fee" and e.first_day < contract.first_day]
+    names = {each.subscription for each in early}
+    given = (row.billed_through for row in contract.inputs.subscriptions if row.name in names)
+    through = max(filter(None, given), default=None)
+    return through if through and through + DAY < contract.first_day else None
 
 
 def _could_be_theirs(difference: Difference, contract: Contract) -> set[str]:

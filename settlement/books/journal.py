@@ -263,3 +263,8 @@ async def locked_balance(sql: Sql, account: str, currency: str) -> int:
         currency=currency,
     )
     return int(row.minor or 0)
+
+
+async def anyone_has_credit(sql: Sql) -> bool:
+    query = f"SELECT FROM ({BALANCE} GROUP BY account, currency) b WHERE sum < 0 LIMIT 1"
+    return bool(await sql.run(query))

@@ -61,7 +61,7 @@ def approve(
     draft: DraftOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Approve one exact draft of a bill, or a refund.
+    """Approve one exact draft of a bill, a refund or a credit note.
 
     Example: settlement approve acme 2026-10 --by finance-lead
     """
@@ -84,7 +84,7 @@ def reject(
     draft: DraftOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Reject a bill, a refund, or what the model made of a note.
+    """Reject a bill, a refund, a credit note, or what the model made of a note.
 
     A rejected bill is held, uncharged, until you redraft it, cancel it or revoke the rejection.
     But if it waits over a correction, that alone is dropped, and the rest is billed.

@@ -53,7 +53,10 @@ ByOption = Annotated[str, _BY]
 AnyByOption = Annotated[str | None, _BY]
 ReasonOption = Annotated[str, _REASON]
 TicketOption = Annotated[
-    str | None, typer.Option("--ticket", metavar="TICKET", help="A refund, instead of a bill.")
+    str | None,
+    typer.Option(
+        "--ticket", metavar="TICKET", help="A refund or a credit note, instead of a bill."
+    ),
 ]
 ConfigOption = Annotated[
     Path | None,

@@ -63,18 +63,6 @@ async def available(sql: Sql, bill: Bill, other_than: str = "", *, of_any_kind: 
     return int(max(min(own_minor, row.corrected), 0))
 
 
-async def refunded_outside(sql: Sql, account: str, currency: str) -> int:
-    """Refunds made at Stripe that are still to be adopted. They may have paid the credit out."""
-    row = await sql.one(
-        """SELECT coalesce(sum(amount_minor), 0)::bigint AS minor FROM incidents
-           WHERE account = %(account)s AND coalesce(currency, %(currency)s) = %(currency)s
-             AND kind = 'stray_refund' AND closed_by IS NULL""",
-        account=account,
-        currency=currency,
-    )
-    return int(row.minor)
-
-
 def take(sql: Sql, bill: Bill, ticket: Ticket, amount_minor: int) -> None:
     """Take this much of the account's credit for a refund.
 

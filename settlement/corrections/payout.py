@@ -14,6 +14,7 @@ from settlement.ledger.pauses import Hold, Wait
 from settlement.ledger.sql import Sql
 from settlement.notes import ask
 from settlement.notes.proposals import propose_refund
+from settlement.payments import incidents
 
 
 async def load(job: Job) -> tuple[Ticket, Bill]:
@@ -114,7 +115,7 @@ async def _refundable(sql: Sql, ticket: Ticket, bill: Bill) -> int:
     if ticket.is_credited:
         return min(left_minor, max(-bill.position.owed, 0))
     credit_minor = await from_credit.available(sql, bill, ticket.id, of_any_kind=ticket.pays_back)
-    outside_minor = await from_credit.refunded_outside(sql, bill.account, bill.currency)
+    outside_minor = await incidents.refunded_outside(sql, bill.account, bill.currency)
     notable_minor = 0 if ticket.pays_back else await limits.creditable(sql, bill, ticket.id)
     return min(left_minor, max(credit_minor - outside_minor, 0) + notable_minor)
 

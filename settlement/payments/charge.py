@@ -16,7 +16,7 @@ from settlement.ledger import budgets
 from settlement.ledger.grants import Subject
 from settlement.ledger.pauses import Hold
 from settlement.ledger.sql import Sql
-from settlement.payments import intents, methods, payments
+from settlement.payments import incidents, intents, methods, payments
 
 
 async def charge_once(job: Job, pinned: Subject, *, is_checked: bool = False) -> Bill:
@@ -64,6 +64,8 @@ async def _fix_amount(sql: Sql, job: Job, bill: Bill) -> Collection:
     if bill.balance_minor is not None:
         balance_minor = await journal.locked_balance(sql, bill.account, bill.currency)
         bill = replace(bill, balance_minor=balance_minor)
+        if balance_minor < 0 and bill.total_minor:
+            await _check_credit_is_unspent(sql, bill)
     if approval.is_needed(policy, bill):
         await approval.spend(sql, policy, approval.subject(bill), approval.question(policy, bill))
 
@@ -72,6 +74,15 @@ async def _fix_amount(sql: Sql, job: Job, bill: Bill) -> Collection:
         raise Hold(Cause.INPUTS, why)
     await draft.keep_changes(sql, bill)
     return _apply_balance(sql, job, bill)
+
+
+async def _check_credit_is_unspent(sql: Sql, bill: Bill) -> None:
+    if outside_minor := await incidents.refunded_outside(sql, bill.account, bill.currency):
+        raise Hold(
+            Cause.INPUTS,
+            f"{spoken(outside_minor, bill.currency)} was refunded at Stripe, and may have paid out "
+            "the credit that this bill would use. Adopt that refund first: see `settlement check`.",
+        )
 
 
 def _apply_balance(sql: Sql, job: Job, bill: Bill) -> Collection:

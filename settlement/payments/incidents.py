@@ -93,6 +93,18 @@ async def open_on(sql: Sql, bill: Bill, kind: Kind) -> dict[str, int]:
     return {row.provider_id: row.amount_minor for row in rows}
 
 
+async def refunded_outside(sql: Sql, account: str, currency: str) -> int:
+    """Refunds made at Stripe that are still to be adopted. They may have paid the credit out."""
+    row = await sql.one(
+        """SELECT coalesce(sum(amount_minor), 0)::bigint AS minor FROM incidents
+           WHERE account = %(account)s AND coalesce(currency, %(currency)s) = %(currency)s
+             AND kind = 'stray_refund' AND closed_by IS NULL""",
+        account=account,
+        currency=currency,
+    )
+    return int(row.minor)
+
+
 async def had_stray(sql: Sql, bill: Bill) -> bool:
     """Whether a restore lost a payment for this account and month."""
     query = """SELECT FROM incidents

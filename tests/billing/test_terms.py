@@ -249,11 +249,11 @@ def test_trials_waivers_and_minimums_in_advance():
     assert account.credited == {"2026-10": 6_00}  # The fee, and the minimum, for three days.
 
 
-def test_days_between_billed_through_and_the_first_month_are_billed():
+def test_days_between_billed_through_and_the_first_month_are_billed_in_doubt():
     moved_in = row("monthly", "2025-06-01", billed_through=date(2026, 2, 14))
     account = Account(moved_in, first_period="2026-03")
     assert account.run("2026-03") == ["15.50", "31.00", "31.00"]
-    assert not account.drafts["2026-03"].doubts
+    assert "after its billed_through" in account.drafts["2026-03"].doubts[0]
     assert account.run("2026-04") == ["31.00"]
 
 

@@ -41,6 +41,21 @@ def test_a_bill_cancelled_before_it_had_a_price_is_not_charged_unasked(seller, o
     assert office.paid() == [("again", 43800)]
 
 
+def test_a_charge_from_a_days_bill_that_was_cancelled_with_no_price_waits(seller, office):
+    seller.subscribe("acme", "starter", "09-01")
+    seller.load("charges", "acme", description="Training", amount=100, date="09-15")
+    office.load("accounts", {"account": "acme", "country": "FR"})
+    office.cli("run 2024-09-15", expect=3)
+    office.cli("cancel acme 2024-09-15 --by lead --reason Goodwill")
+    office.load("accounts", {"account": "acme", "country": "GB"})
+
+    assert "one-off charges" in seller.run("09", waiting="acme")["acme"]
+    seller.decide("reject", "acme")
+    seller.run("09")
+    seller.run("10")
+    assert office.paid() == [("acme", 3480), ("acme", 3480)]
+
+
 def test_an_old_debt_that_was_written_off_takes_the_credit_for_its_term(seller, office):
     seller.first_period("09")
     seller.subscribe("acme", "year", "04-01", end="12-31")

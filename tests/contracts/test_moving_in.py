@@ -125,3 +125,23 @@ def test_a_draft_that_billed_through_outdates_is_named(seller, office):
     office.cli("redraft acme 2024-09-01 --by lead")
     seller.run("09")
     assert seller.costs() == {"acme": "0.00"}
+
+
+@pytest.mark.slow
+def test_days_that_a_stale_export_leaves_before_the_first_month_wait(seller, office):
+    seller.subscribe("stale unbilled rejected", "year", "2023-08-15", billed_through="08-14")
+    seller.subscribe("monthly", "month", "03-01", billed_through="07-31")
+    questions = seller.run("09", "stale unbilled rejected monthly")
+    assert all("after its billed_through" in each for each in questions.values())
+
+    seller.subscribe("stale", "year", "2023-08-15", billed_through="2025-08-14")
+    office.cli("redraft stale 2024-09 --by lead")
+    seller.decide("approve", "unbilled")
+    seller.decide("reject", "rejected monthly")
+    seller.run("09")
+    assert seller.costs() == {
+        "stale": "0.00",
+        "unbilled": "438.00",
+        "rejected": "0.00",
+        "monthly": "240.00",  # September and October.
+    }

@@ -4,7 +4,7 @@ from datetime import date
 from decimal import Decimal
 
 from settlement.billing.money import CURRENCIES, home_currency, spoken, to_minor
-from settlement.billing.periods import Period, day_in
+from settlement.billing.periods import Period, day_in, is_opening
 from settlement.billing.remittance import Phrases
 from settlement.billing.wording import quoted
 from settlement.bills import bills
@@ -74,6 +74,12 @@ class Matcher:
 
     async def bills_for(self, line: Line) -> list[Bill]:
         """In the order that they are to be paid."""
+        paid = await self._find(line)
+        for bill in paid:
+            await _check_is_not_in_the_balance(self._sql, line, bill)
+        return paid
+
+    async def _find(self, line: Line) -> list[Bill]:
         named = [await lock(self._sql, bill_id) for bill_id in sorted(self.named_bills(line))]
         payers = self.payers(line)
         if line.invoice and not named:
@@ -128,6 +134,16 @@ async def _check_was_not_typed_in(sql: Sql, line: Line, named: list[Bill]) -> No
         for each in await transfers.unreversed(sql, bill.id):
             if not (each.import_id or each.line_id):
                 raise Unmatched(may_be(each.reference, each.day))
+
+
+async def _check_is_not_in_the_balance(sql: Sql, line: Line, bill: Bill) -> None:
+    """The system before ours may have taken the line off what it said was owed."""
+    if is_opening(bill.period):
+        query = "SELECT issued_at::date AS day FROM documents WHERE cause = %(id)s"
+        if line.day < (day := (await sql.one(query, id=bill.id)).day):
+            raise Unmatched(
+                f"it may be counted in the balance of {bill.invoice}, imported on {day}"
+            )
 
 
 def may_be(reference: str, day: date) -> str:

@@ -131,7 +131,7 @@ async def _currency(sql: Sql, account: str, given: str | None) -> str:
 
 
 async def _check_credit(sql: Sql, account: str, currency: str, amount_minor: int) -> None:
-    outside_minor = await from_credit.refunded_outside(sql, account, currency)
+    outside_minor = await incidents.refunded_outside(sql, account, currency)
     left_minor = max(await from_credit.unspent(sql, account, currency) - outside_minor, 0)
     if amount_minor > left_minor:
         adopt = " A refund at Stripe may have paid some of it. See: settlement check"

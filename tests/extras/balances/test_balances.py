@@ -88,6 +88,23 @@ def test_old_debts_are_chased_paid_and_written_off_and_credit_is_used(office):
 
 
 @pytest.mark.slow
+def test_a_payment_from_before_the_balances_is_not_counted_again_unasked(office):
+    office.add("acme")
+    bring_in(office, "acme,INV-0417,2026-01-15,GBP,,50.00,\n")
+    (office.folder / "bank.csv").write_text(
+        "date,amount,reference\n2026-02-01,50.00,INV-0417\n2026-02-20,50.00,ACME\n"
+    )
+    office.cli("import payments bank.csv")
+    lines = office.cli("check --json", expect=3).json["waiting"]
+    assert ["in the balance of INV-0417" in each["reason"] for each in lines] == [True, True]
+    assert owed(office) == {"INV-0417": "50.00"}
+
+    office.cli("dismiss-line 1 --reason Counted")
+    office.cli("match-line 2 INV-0417")
+    assert (owed(office), books(office)["bank"]) == ({}, 5000)
+
+
+@pytest.mark.slow
 def test_a_wrong_file_is_taken_back_and_its_numbers_are_free_again(office):
     office.add("acme", "bolt")
     rows = "acme,7001,2026-01-15,GBP,,432.00,\nacme,7002,2026-01-16,GBP,,9.00,\n"

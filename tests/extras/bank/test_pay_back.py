@@ -117,6 +117,18 @@ def test_a_pay_back_that_fails_loses_nothing_and_one_made_at_stripe_takes_the_cr
 
 
 @pytest.mark.slow
+def test_credit_that_was_refunded_at_stripe_is_not_also_taken_off_a_bill(office):
+    (invoice,) = leavers(office, "acme")
+    outside = office.sandbox.refund(office.sandbox.records().paid[0].intent, 10800)
+    charge = {"account": "acme", "description": "Training", "amount": 100, "date": "2026-04-15"}
+    office.load("charges", charge)
+    assert "may have paid out" in " ".join(office.cli("run 2026-04", expect=3).out.split())
+    office.cli(f"refund {invoice} --adopt {outside.id}", expect=None)
+    office.run("2026-04")
+    assert sorted(office.paid()) == [("acme", 12000), ("acme", 43800)] and not credit(office)
+
+
+@pytest.mark.slow
 def test_an_old_copy_refunds_no_card_and_what_it_forgot_is_entered_once(office, backup):
     leavers(office, "acme")
     backup.take()
