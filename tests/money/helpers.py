@@ -8,6 +8,15 @@ from tests.support.office import MONTH, account_row
 DECLINED = "pm_card_chargeDeclinedInsufficientFunds"
 BACS = "pm_bacsDebit_success"
 SIGNED = "--by finance-lead --reason checked"
+TERMS = {"collection": "invoice", "stripe_customer": "", "payment_method": ""}
+BANK = "Sort code 00-00-00, account 00000000"
+PORTAL = "https://billing.example.com/login"
+
+
+def with_ways_to_pay(office):
+    details = f'bank_details = "{BANK}"\nportal_url = "{PORTAL}"'
+    office.edit_config('invoice_prefix = "UK"', f'invoice_prefix = "UK"\n{details}')
+    return office
 
 
 def open_accounts(office, **accounts):

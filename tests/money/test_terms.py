@@ -6,8 +6,11 @@ import pytest
 
 from tests.money.helpers import (
     BACS,
+    BANK,
     DECLINED,
+    PORTAL,
     SIGNED,
+    TERMS,
     audit_kinds,
     bill,
     follow_advice,
@@ -18,19 +21,14 @@ from tests.money.helpers import (
     text_of,
     totals,
     waiting,
+    with_ways_to_pay,
 )
 from tests.support.office import INDIAN, MONTH, account_row
-
-TERMS = {"collection": "invoice", "stripe_customer": "", "payment_method": ""}
-BANK = "Sort code 00-00-00, account 00000000"
-PORTAL = "https://billing.example.com/login"
 
 
 @pytest.fixture
 def office(office):
-    details = f'bank_details = "{BANK}"\nportal_url = "{PORTAL}"'
-    office.edit_config('invoice_prefix = "UK"', f'invoice_prefix = "UK"\n{details}')
-    return office
+    return with_ways_to_pay(office)
 
 
 def pay(office, account, flags, expect=0):

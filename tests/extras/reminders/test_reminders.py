@@ -2,19 +2,23 @@
 
 import pytest
 
-from tests.money.helpers import DECLINED, SIGNED, mails_to, open_accounts, text_of
+from tests.money.helpers import (
+    BANK,
+    DECLINED,
+    PORTAL,
+    SIGNED,
+    TERMS,
+    mails_to,
+    open_accounts,
+    text_of,
+    with_ways_to_pay,
+)
 from tests.support.office import MONTH, account_row
-
-TERMS = {"collection": "invoice", "stripe_customer": "", "payment_method": ""}
-BANK = "Sort code 00-00-00, account 00000000"
-PORTAL = "https://billing.example.com/login"
 
 
 @pytest.fixture
 def office(office):
-    details = f'bank_details = "{BANK}"\nportal_url = "{PORTAL}"'
-    office.edit_config('invoice_prefix = "UK"', f'invoice_prefix = "UK"\n{details}')
-    return office
+    return with_ways_to_pay(office)
 
 
 def reminders(office, account):
