@@ -21,26 +21,59 @@ def _import(operator: Operator, *lines: dict[str, object]) -> None:
     operator.load("payments", lines)
 
 
+def _pay(operator: Operator, bill: Bill, *lines: dict[str, object]) -> None:
+    """Lines that quote its invoice wait only if they may be a payment that was typed in."""
+    _import(operator, *lines)
+    for need in _waiting(operator):
+        if ", recorded for " not in need["reason"]:
+            raise Broken(f"This line should not wait: {need}")
+        _type(operator, need["commands"][0].replace("INVOICE", str(bill.invoice)))
+
+
 def _waiting(operator: Operator) -> list[Need]:
     return [need for need in operator.ask("check --json").json["waiting"] if need["kind"] == "bank"]
+
+
+def _the_one_waiting(operator: Operator) -> Need:
+    if len(waiting := _waiting(operator)) != 1:
+        raise Broken(f"One line should wait, and these do: {waiting}")
+    return waiting[0]
+
+
+def _type(operator: Operator, command: str) -> None:
+    line = command.removeprefix("settlement ")
+    operator.type(line.replace("NAME", "finance-lead").replace("WHY", "Checked"))
 
 
 def _follow(operator: Operator, *commands: str) -> None:
     """After which no line should wait."""
     for command in commands:
-        line = command.removeprefix("settlement ")
-        operator.type(line.replace("NAME", "finance-lead").replace("WHY", "Checked"))
+        _type(operator, command)
     if left := _waiting(operator):
         raise Broken(f"These lines still wait: {left}")
     operator.look()
+
+
+@move(2, lambda operator: [bill for bill in _invoiced(operator) if bill.state != "paid"])
+def import_statement(operator: Operator, bill: Bill, choose: Choose) -> None:
+    """Twice, as statements overlap. It may then turn out to be the wrong file."""
+    line, amount = _line(operator, bill.invoice)
+    _pay(operator, bill, line)
+    imported = operator.ask("imports --json").json["imports"][-1]["id"]
+    _import(operator, line)
+    if choose((False, False, True)):
+        operator.type(f"undo-import {imported} {SIGNED}")
+    else:
+        operator.customers[bill.account].by_hand += amount
+    _follow(operator)
 
 
 @move(1, _invoiced)
 def pay_in_equal_parts(operator: Operator, bill: Bill, _: Choose) -> None:
     """The second statement overlaps the first, and has one more."""
     line, amount = _line(operator, bill.invoice)
-    _import(operator, line, line)
-    _import(operator, line, line, line)
+    _pay(operator, bill, line, line)
+    _pay(operator, bill, line, line, line)
     operator.customers[bill.account].by_hand += 3 * amount
     _follow(operator)
 
@@ -49,7 +82,7 @@ def pay_in_equal_parts(operator: Operator, bill: Bill, _: Choose) -> None:
 def pay_with_no_reference(operator: Operator, bill: Bill, choose: Choose) -> None:
     line, amount = _line(operator, "A stranger")
     _import(operator, line)
-    (need,) = _waiting(operator)
+    need = _the_one_waiting(operator)
     match, dismiss = need["commands"]
     if choose((True, True, False)):
         _follow(operator, f"{match.replace('INVOICE', str(bill.invoice))} --fee 1.00")
@@ -62,10 +95,10 @@ def pay_with_no_reference(operator: Operator, bill: Bill, choose: Choose) -> Non
 @move(1, _invoiced)
 def bounce_a_cheque(operator: Operator, bill: Bill, _: Choose) -> None:
     line = _line(operator, f"CHEQUE {bill.invoice}")[0]
-    _import(operator, line)
+    _pay(operator, bill, line)
     back = {"amount": f"-{line['amount']}", "reference": f"UNPAID {line['reference']}"}
     _import(operator, line, line | back)
-    (need,) = _waiting(operator)
+    need = _the_one_waiting(operator)
     _follow(operator, *need["commands"][:-1])
 
 

@@ -262,23 +262,6 @@ def withhold_tax(operator: Operator, bill: Bill, _: Choose) -> None:
         operator.customers[bill.account].withheld += 100
 
 
-@move(2, _bills("unpaid", "invoiced"))
-def import_statement(operator: Operator, bill: Bill, choose: Choose) -> None:
-    """Twice, as statements overlap. It may then turn out to be the wrong file."""
-    number = int(operator.name("")[1:])
-    amount = 1000 + number  # Unlike any other, so that it can't be taken for one.
-    line = {"date": "2025-12-01", "amount": plain(amount, "GBP"), "reference": bill.invoice}
-    operator.diary.append(f"# The bank statement has {line}")
-    operator.load("payments", [line])
-    imported = operator.ask("imports --json").json["imports"][-1]["id"]
-    operator.load("payments", [line])
-    if choose((False, False, True)):
-        operator.type(f"undo-import {imported} {SIGNED}")
-    else:
-        operator.customers[bill.account].by_hand += amount
-    operator.look(bill.month)
-
-
 @move(2, lambda operator: operator.transfers)
 def reverse_payment(operator: Operator, wrong: tuple[Bill, str, int], _: Choose) -> None:
     bill, reference, amount = wrong
