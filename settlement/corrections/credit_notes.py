@@ -97,9 +97,12 @@ async def uncarry(sql: Sql, bill: Bill, amount_minor: int, cause: str) -> None:
         await absorb(sql, later, amount_minor, cause)
 
 
-async def take_back_credit(sql: Sql, bill: Bill, cause: str) -> None:
-    """The credit that this invoice's payment was turned into, as far as it is still unspent."""
-    if (given_minor := -bill.position.credit_used) > 0:
+async def take_back_credit(sql: Sql, bill: Bill, cause: str, most_minor: int | None = None) -> None:
+    """The credit that this invoice's payments were turned into, as far as it is still unspent."""
+    given_minor = -bill.position.credit_used
+    if most_minor is not None:
+        given_minor = min(given_minor, most_minor)
+    if given_minor > 0:
         balance_minor = await journal.locked_balance(sql, bill.account, bill.currency)
         sent = await refunds.select(sql, _SENT, account=bill.account, currency=bill.currency)
         unspent_minor = max(-balance_minor - sum(each.amount_minor for each in sent), 0)

@@ -43,6 +43,11 @@ async def returnable(sql: Sql, bill: Bill, other_than: str = "") -> int:
 
 async def owed_back(sql: Sql, bill: Bill) -> int:
     """What we owe the customer on this invoice, apart from the tickets that will pay their own."""
+    return -bill.position.owed - await promised(sql, bill)
+
+
+async def promised(sql: Sql, bill: Bill) -> int:
+    """What the invoice's books owe the customer for tickets that are still to be paid."""
     row = await sql.one(
         f"""SELECT coalesce(sum(CASE WHEN {IS_CREDITED} THEN amount_minor
                                      WHEN state = 'processing' THEN from_credit_minor END),
@@ -50,4 +55,4 @@ async def owed_back(sql: Sql, bill: Bill) -> int:
             FROM refunds r WHERE bill_id = %(id)s AND state NOT IN ('refunded', 'refused')""",
         id=bill.id,
     )
-    return -bill.position.owed - int(row.minor)
+    return int(row.minor)

@@ -113,8 +113,7 @@ async def _disputed(sql: Sql, bill: Bill, dispute: Dispute) -> None:
     await leases.wake(sql, bill.id)
     detail = f"The dispute {dispute.id} was lost, and {amount} has gone back. It can't be answered."
     if not bill.unwinding:
-        await credit_notes.take_back_credit(sql, bill, f"{dispute.id}/lost")
-        await _owed_again(sql, await bills.load(sql, bill.id))
+        await _owed_again(sql, bill, dispute)
         detail += " What is owed again can be recorded as paid another way, or written off."
     await incidents.report_on(sql, bill, "dispute", dispute.id, detail, dispute.amount_minor)
     incidents.reword(sql, "dispute", dispute.id, detail)
@@ -129,13 +128,20 @@ def _what_to_do(dispute: Dispute) -> str:
     return f"Look at {dispute.id} in Stripe, where it is {dispute.status.replace('_', ' ')}."
 
 
-async def _owed_again(sql: Sql, bill: Bill) -> None:
-    """The bank has repaid any refund that was still to be paid, so those tickets end."""
+async def _owed_again(sql: Sql, bill: Bill, dispute: Dispute) -> None:
+    """The bank has repaid any refund that was still to be paid, so those tickets end.
+
+    The rest is a debt, which any credit that this invoice gave pays first.
+    """
     for ticket in await refunds.of_bill(sql, bill.id):
         if ticket.moves_money and ticket.state in ("awaiting_approval", "granted", "failed"):
             await refunds.set_state(sql, ticket.id, "refused", TAKEN_BACK)
             await leases.wake(sql, ticket.id)
     incidents.dismiss(sql, "paid_twice", _intent(bill), TAKEN_BACK)
+    bill = await bills.load(sql, bill.id)
+    debt_minor = min(-await limits.owed_back(sql, bill), dispute.amount_minor)
+    await credit_notes.take_back_credit(sql, bill, f"{dispute.id}/lost", debt_minor)
+    bill = await bills.load(sql, bill.id)
     if bill.state == "paid" and bill.position.owed > 0:
         states.begin_closing(sql, bill.id, None)
         states.move(sql, bill.id, "unpaid", TAKEN_BACK)

@@ -7,6 +7,7 @@ from settlement.billing.periods import Period
 from settlement.billing.remittance import Phrases
 from settlement.bills import bills
 from settlement.config import Settings
+from settlement.corrections import limits
 from settlement.decisions.collection import state_in_words
 from settlement.documents.documents import day_of_issue
 from settlement.errors import AlreadyRecorded, SettlementError
@@ -117,5 +118,8 @@ async def reverse(
         signature.need_approver_if_large(settings, transfer.amount_minor, bill.currency)
         if day and day > day_of_issue(bill, bill.inputs.seller) + timedelta(days=1):
             raise SettlementError(f"{day} is in the future. Give the day that the money went back.")
-        await transfers.reverse(sql, bill, transfer, day and max(day, transfer.day))
+        promised_minor = await limits.promised(sql, bill)
+        await transfers.reverse(
+            sql, bill, transfer, day and max(day, transfer.day), promised_minor=promised_minor
+        )
         return f"Reversed {spoken(transfer.amount_minor, bill.currency)}."

@@ -117,8 +117,13 @@ def tie_to_line(sql: Sql, transfer_ids: list[int], line_id: int) -> None:
     sql.queue(query, line=line_id, ids=transfer_ids)
 
 
-async def reverse(sql: Sql, bill: Bill, transfer: Transfer, day: date | None = None) -> None:
-    """Take back a transfer that was returned or entered wrongly, with any credit that it became."""
+async def reverse(
+    sql: Sql, bill: Bill, transfer: Transfer, day: date | None, *, promised_minor: int
+) -> None:
+    """Take back a transfer that was returned or entered wrongly, with any credit that it became.
+
+    `promised_minor` is owed back for refunds that are still to be paid, so it covers none of this.
+    """
     position, cause = bill.position, f"transfer/{transfer.id}"
     if position.received - transfer.paid_minor < position.returned:
         raise SettlementError(
@@ -133,7 +138,7 @@ async def reverse(sql: Sql, bill: Bill, transfer: Transfer, day: date | None = N
     # Credit that the bill used isn't the transfer's. Nor is any that a dispute has taken back.
     used_minor = max(-bill.collection.balance_minor, 0) if bill.collection else 0
     given_minor = used_minor * (not bill.unwinding) - position.credit_used
-    back_minor = max(min(given_minor, owed_minor), 0)
+    back_minor = max(min(given_minor, owed_minor + promised_minor), 0)
     owed_minor -= back_minor
     entries: dict[journal.Kind, int] = {
         "received": -transfer.amount_minor,

@@ -10,6 +10,7 @@ from settlement.billing.wording import quoted
 from settlement.bills import bills
 from settlement.bills.bills import Bill
 from settlement.config import Settings
+from settlement.corrections import limits
 from settlement.extras.bank import spellings
 from settlement.extras.bank.lines import Line
 from settlement.extras.bank.recorded import Payment, reference_of
@@ -211,7 +212,8 @@ async def take_back(
     for transfer in await transfers.unreversed(sql, bill.id):
         if transfer.id == share.id:
             signature.need_approver_if_large(settings, transfer.amount_minor, bill.currency)
-            await transfers.reverse(sql, bill, transfer, day)
+            promised_minor = await limits.promised(sql, bill)
+            await transfers.reverse(sql, bill, transfer, day, promised_minor=promised_minor)
             signature.log(sql, bill.id, "payment_reversed", transfer.reference)
             amount = spoken(transfer.amount_minor, bill.currency)
             return [f"{bill.account}: {amount} on {bill.invoice}"]
