@@ -143,7 +143,8 @@ def _worth(customer: Customer, records: Records) -> tuple[int, int]:
 
     They differ where it matters which came first. A correction is limited to what a refund has
     left of the invoice, and a refund after it pays out its credit. One made in Stripe's dashboard
-    pays out any credit. A cancelled month's late usage may be on a later invoice.
+    pays out any credit. A cancelled month's late usage may be on a later invoice, and another
+    month's may have been on the cancelled one.
     """
     made = {each.id for each in records.refunds} | customer.credit_notes
     made |= {
@@ -163,7 +164,9 @@ def _worth(customer: Customer, records: Records) -> tuple[int, int]:
             overlap += sum(
                 amount for name, amount in own.items() if customer.fell or name.startswith("re_")
             )
-    return worth, worth + late + overlap
+    is_any_cancelled = any(bill.state == "cancelled" for bill in customer.bills.values())
+    forgone = customer.rose.total() - late if is_any_cancelled else 0
+    return worth - forgone, worth + late + overlap
 
 
 def _most_written_off(customer: Customer, records: Records) -> int:
