@@ -1,5 +1,6 @@
 """Issue a ticket's credit note, and decide where the amount goes when no money goes with it."""
 
+from settlement.billing.money import spoken
 from settlement.bills import approval, bills
 from settlement.bills.bills import Bill
 from settlement.bills.states import OWING
@@ -64,6 +65,18 @@ async def issue_or_ask(sql: Sql, settings: Settings, ticket: Ticket) -> None:
         await refunds.set_state(sql, ticket.id, "awaiting_approval")
     else:
         await issue(sql, settings, ticket)
+
+
+async def refuse(sql: Sql, ticket: Ticket, why: str) -> None:
+    """End a ticket. If its refund failed late, what is still owed for it becomes credit."""
+    await refunds.set_state(sql, ticket.id, "refused", why)
+    bill = await bills.lock(sql, ticket.bill_id)
+    if ticket.is_credited and bill.state != "cancelling":  # Which returns all that is owed.
+        left_minor = min(await limits.owed_back(sql, bill), ticket.amount_minor)
+        if left_minor > 0:
+            journal.post(sql, bill.id, "credit_used", -left_minor, cause=bill.next_cause)
+            why = f"{why} {spoken(left_minor, bill.currency)} is credit on the account instead."
+            await refunds.set_state(sql, ticket.id, "refused", why)
 
 
 def buffer_mail(sql: Sql, ticket: Ticket, status: outbox.Status) -> None:

@@ -66,7 +66,7 @@ async def check_entitlement(job: Job) -> State:
         if (ticket := await refunds.load(sql, job.id)).state != "requested":
             return ticket.state
         if why := await _objection(sql, ticket, bill, at_provider):
-            await refunds.set_state(sql, job.id, "refused", why)
+            await credit_notes.refuse(sql, ticket, why)
             return "refused"
         if not ticket.is_credited:
             refunds.set_from_credit(sql, job.id, await _from_credit(sql, ticket, bill))
@@ -152,7 +152,7 @@ async def seek_approval(job: Job) -> Wait | None:
             sql, job.settings.approval, ticket.subject, ticket.question(job.settings)
         )
         if isinstance(pause, Hold):
-            await refunds.set_state(sql, job.id, "refused", pause.reason)
+            await credit_notes.refuse(sql, ticket, pause.reason)
             return None
         await refunds.set_state(sql, job.id, "awaiting_approval" if pause else "granted")
     return pause

@@ -129,12 +129,12 @@ async def decide(
         )
         if refund and not (rejected or refund.moves_money):
             await _issue_credit(sql, settings, refund)
-        elif refund:
+        elif refund and rejected:
             if refund.corrects:
                 await reductions.reject(sql, settings, refund)
-            await refunds.set_state(
-                sql, refund.id, "refused" if rejected else "granted", rejected or ""
-            )
+            await credit_notes.refuse(sql, refund, rejected)
+        elif refund:
+            await refunds.set_state(sql, refund.id, "granted")
         elif rejected and await _reject_corrections(sql, bill):
             return CORRECTION_REJECTED
         else:

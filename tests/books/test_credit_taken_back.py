@@ -43,3 +43,16 @@ def test_a_reversed_transfer_takes_all_its_credit_though_a_refund_is_owed(office
     office.cli(f"reverse-payment {invoice} --reference T-1 {SIGNED}", expect=3)
     office.cli(f"refund {invoice} --amount 12.00 --ticket R-1 {SIGNED}")
     assert credit_once_audited(office) == []
+
+
+def test_what_is_left_of_a_failed_refund_that_cannot_be_repeated_becomes_credit(office, invoice):
+    office.cli(f"record-payment {invoice} --reference T-2 --amount 15.00 {SIGNED}")
+    fail_a_refund(office, invoice)
+    pay_back = f"pay-back acme --amount 20.00 --ticket P-1 {SIGNED}"
+    office.cli(pay_back, expect=None)
+    office.cli(f"reverse-payment {invoice} --reference T-1 {SIGNED}", expect=3)
+    office.sandbox.fail_refund(office.sandbox.records().refunds[-1].id)
+    office.cli("reconcile", expect=3)
+    office.cli(f"refund {invoice} --amount 12.00 --ticket R-1 {SIGNED}", expect=None)
+    assert "GBP 15.00 is credit" in " ".join(office.cli(pay_back, expect=1).err.split())
+    assert credit_once_audited(office) == ["-15.00"]

@@ -154,6 +154,8 @@ def _worth(customer: Customer, records: Records) -> tuple[int, int]:
     for bill in customer.bills.values():
         if bill.state == "cancelled":
             late += customer.rose[bill.month]
+            if customer.rose[bill.month] and not bill.invoice:  # Other invoices may have it all.
+                overlap += customer.price(bill.month)
         else:
             own = {
                 name: amount
