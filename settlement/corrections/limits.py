@@ -43,10 +43,15 @@ async def returnable(sql: Sql, bill: Bill, other_than: str = "") -> int:
 
 async def owed_back(sql: Sql, bill: Bill) -> int:
     """What we owe the customer on this invoice, apart from the tickets that will pay their own."""
-    return -bill.position.owed - await promised(sql, bill)
+    return -bill.position.owed - await _promised(sql, bill)
 
 
-async def promised(sql: Sql, bill: Bill) -> int:
+async def awaiting_refund(sql: Sql, bill: Bill) -> int:
+    """What refunds are still to pay. Of a cancelled bill, that is all that it owes back."""
+    return max(-bill.position.owed, 0) if bill.state == "cancelled" else await _promised(sql, bill)
+
+
+async def _promised(sql: Sql, bill: Bill) -> int:
     """What the invoice's books owe the customer for tickets that are still to be paid."""
     row = await sql.one(
         f"""SELECT coalesce(sum(CASE WHEN {IS_CREDITED} THEN amount_minor

@@ -112,8 +112,9 @@ async def _disputed(sql: Sql, bill: Bill, dispute: Dispute) -> None:
     await post_return(sql, bill.id, dispute.amount_minor, dispute.id, event="dispute")
     await leases.wake(sql, bill.id)
     detail = f"The dispute {dispute.id} was lost, and {amount} has gone back. It can't be answered."
-    if not bill.unwinding:
+    if bill.state != "cancelling":  # Or the cancel works out what is left.
         await _owed_again(sql, bill, dispute)
+    if not bill.unwinding:
         detail += " What is owed again can be recorded as paid another way, or written off."
     await incidents.report_on(sql, bill, "dispute", dispute.id, detail, dispute.amount_minor)
     incidents.reword(sql, "dispute", dispute.id, detail)
@@ -135,11 +136,17 @@ async def _owed_again(sql: Sql, bill: Bill, dispute: Dispute) -> None:
     """
     for ticket in await refunds.of_bill(sql, bill.id):
         if ticket.moves_money and ticket.state in ("awaiting_approval", "granted", "failed"):
-            await refunds.set_state(sql, ticket.id, "refused", TAKEN_BACK)
+            await credit_notes.refuse(sql, ticket, TAKEN_BACK)
             await leases.wake(sql, ticket.id)
     incidents.dismiss(sql, "paid_twice", _intent(bill), TAKEN_BACK)
     bill = await bills.load(sql, bill.id)
     debt_minor = min(-await limits.owed_back(sql, bill), dispute.amount_minor)
+    if debt_minor >= 0:
+        for refund_id in await incidents.open_on(sql, bill, "refund_failed"):
+            incidents.dismiss(sql, "refund_failed", refund_id, TAKEN_BACK)
+    if bill.unwinding:  # Nothing collects a cancelled bill, so the debt is the account's.
+        journal.post(sql, bill.id, "credit_used", max(debt_minor, 0), cause=f"{dispute.id}/lost")
+        return
     await credit_notes.take_back_credit(sql, bill, f"{dispute.id}/lost", debt_minor)
     bill = await bills.load(sql, bill.id)
     if bill.state == "paid" and bill.position.owed > 0:

@@ -118,7 +118,7 @@ async def reverse(
         signature.need_approver_if_large(settings, transfer.amount_minor, bill.currency)
         if day and day > day_of_issue(bill, bill.inputs.seller) + timedelta(days=1):
             raise SettlementError(f"{day} is in the future. Give the day that the money went back.")
-        promised_minor = await limits.promised(sql, bill)
+        promised_minor = await limits.awaiting_refund(sql, bill)
         await transfers.reverse(
             sql, bill, transfer, day and max(day, transfer.day), promised_minor=promised_minor
         )

@@ -22,6 +22,13 @@ def fail_a_refund(office, invoice):
     office.cli("reconcile", expect=3)
 
 
+def lose_a_dispute(office):
+    office.sandbox.close_dispute(office.sandbox.dispute(intent(office, "acme").id).id, "lost")
+    waiting = office.cli("reconcile --json", expect=3).json["waiting"]
+    assert [each["cause"] for each in waiting] == ["dispute"]
+    office.cli(f"resolve acme {MONTH} --close {SIGNED}")
+
+
 def credit_once_audited(office):
     office.run()
     office.cli(f"audit {MONTH}")
@@ -32,9 +39,7 @@ def credit_once_audited(office):
 def test_a_lost_dispute_takes_only_what_the_bank_took(office, invoice, refund_failed, credit):
     if refund_failed:
         fail_a_refund(office, invoice)
-    office.sandbox.close_dispute(office.sandbox.dispute(intent(office, "acme").id).id, "lost")
-    office.cli("reconcile", expect=3)
-    office.cli(f"resolve acme {MONTH} --close {SIGNED}")
+    lose_a_dispute(office)
     assert credit_once_audited(office) == [credit]
 
 
@@ -56,3 +61,27 @@ def test_what_is_left_of_a_failed_refund_that_cannot_be_repeated_becomes_credit(
     office.cli(f"refund {invoice} --amount 12.00 --ticket R-1 {SIGNED}", expect=None)
     assert "GBP 15.00 is credit" in " ".join(office.cli(pay_back, expect=1).err.split())
     assert credit_once_audited(office) == ["-15.00"]
+
+
+@pytest.fixture
+def cancelled(office, invoice):
+    """The transfer has become credit, and the card's refund has failed."""
+    office.cli(f"cancel acme {MONTH} {SIGNED}")
+    office.sandbox.fail_refund(office.sandbox.records().refunds[0].id)
+    office.cli("reconcile", expect=3)
+    return invoice
+
+
+def test_reversing_a_cancelled_bills_transfer_leaves_its_failed_refund_whole(office, cancelled):
+    office.cli(f"reverse-payment {cancelled} --reference T-1 {SIGNED}", expect=3)
+    office.cli(f"resolve acme {MONTH} --close {SIGNED}")
+    assert credit_once_audited(office) == []
+    assert office.cli("statement acme --json").json["balances"][0]["returned"] == "37.20"
+
+
+@pytest.mark.parametrize(("was_sent", "credit"), [(False, "-60.00"), (True, "-22.80")])
+def test_a_lost_dispute_repays_a_cancelled_bills_failed_refund(office, cancelled, was_sent, credit):
+    if was_sent:
+        office.cli(f"resolve acme {MONTH} --close {SIGNED}")
+    lose_a_dispute(office)
+    assert credit_once_audited(office) == [credit]

@@ -212,7 +212,7 @@ async def take_back(
     for transfer in await transfers.unreversed(sql, bill.id):
         if transfer.id == share.id:
             signature.need_approver_if_large(settings, transfer.amount_minor, bill.currency)
-            promised_minor = await limits.promised(sql, bill)
+            promised_minor = await limits.awaiting_refund(sql, bill)
             await transfers.reverse(sql, bill, transfer, day, promised_minor=promised_minor)
             signature.log(sql, bill.id, "payment_reversed", transfer.reference)
             amount = spoken(transfer.amount_minor, bill.currency)

@@ -368,8 +368,9 @@ def test_a_period_may_end_before_first_period_or_begin_in_it(office):
     assert set(section(report, "before first_period")) == {"early"}
     assert "early" not in section(report, "to be cancelled")
     bills = office.cli("preview 2026-03 --json").json["bills"]
-    assert {e["account"]: (e["total"], e["flags"]) for e in bills if e["total"] != "0.00"} == {
-        "early": ("93.00", []),  # From 15 February, which Stripe has not billed.
-        "first": ("438.00", []),
-        "late": ("23.44", []),  # 21 days of April.
+    due = (each for each in bills if each["total"] != "0.00")
+    assert {each["account"]: (each["total"], bool(each["flags"])) for each in due} == {
+        "early": ("93.00", True),  # From 15 February, which Stripe may have billed since.
+        "first": ("438.00", False),
+        "late": ("23.44", False),  # 21 days of April.
     }
